@@ -1,0 +1,124 @@
+//! PayPal: RSA over `TRANSMISSION-ID|TIME|WEBHOOK-ID|CRC32(BODY)`, by a certificate that the request points to.
+
+use std::time::Duration;
+
+use aws_lc_rs::signature::{ParsedPublicKey, RSA_PKCS1_2048_8192_SHA256};
+use http::uri::Authority;
+use http::{HeaderMap, Uri};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::mac::Encoding;
+use super::{Rejection, headers};
+
+pub const HOSTS: [&str; 4] =
+    ["api.paypal.com", "api-m.paypal.com", "api.sandbox.paypal.com", "api-m.sandbox.paypal.com"];
+/// Elsewhere on PayPal's hosts, an answer might echo text of the sender's choosing.
+const CERTIFICATES_PATH: &str = "/v1/notifications/certs/";
+const HTTPS_PORT: u16 = 443;
+
+/// The key of a signing certificate. It is trusted for where it came from, so its issuer and dates do not count.
+#[derive(Debug)]
+pub struct Certificate(ParsedPublicKey);
+
+impl Certificate {
+    /// Takes the first certificate of a chain.
+    pub fn from_pem(pem: &[u8]) -> Result<Certificate, Rejection> {
+        let key = || {
+            let der = CertificateDer::from_pem_slice(pem).ok()?;
+            let key_info = webpki::spki_for_anchor(&webpki::anchor_from_trusted_cert(&der).ok()?);
+            ParsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key_info).ok()
+        };
+        key().map(Certificate).ok_or(Rejection("The signing certificate is not a PEM certificate with an RSA key."))
+    }
+}
+
+pub struct Paypal {
+    pub webhook_id: String,
+    pub trust: Trust,
+    /// None unless configured: PayPal does not promise that a retry is signed afresh.
+    pub tolerance: Option<Duration>,
+}
+
+pub enum Trust {
+    Pinned(Certificate),
+    Hosts(Vec<Host>),
+}
+
+#[derive(PartialEq)]
+pub struct Host {
+    name: String,
+    port: u16,
+}
+
+impl Host {
+    /// Reads `host` or `host:port`, and nothing more.
+    pub fn parse(text: &str) -> Option<Host> {
+        let authority: Authority = text.parse().ok()?;
+        let name = authority.host();
+        let port = match text.strip_prefix(name)? {
+            "" => HTTPS_PORT,
+            rest => rest.strip_prefix(':')?.parse().ok()?,
+        };
+        (!name.is_empty() && !name.contains('*')).then(|| Host { name: name.to_ascii_lowercase(), port })
+    }
+
+    fn serves_certificates_at(&self, path: &str) -> bool {
+        let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        !HOSTS.contains(&self.name.as_str()) || path.strip_prefix(CERTIFICATES_PATH).is_some_and(is_id)
+    }
+}
+
+impl Paypal {
+    pub fn certificate_url(&self, headers: &HeaderMap) -> Result<Option<Uri>, Rejection> {
+        let Trust::Hosts(allowed) = &self.trust else { return Ok(None) };
+        let is_allowed = |url: &Uri| {
+            let host = url.authority().and_then(|authority| Host::parse(authority.as_str()));
+            url.scheme_str() == Some("https")
+                && url.query().is_none()
+                && host.is_some_and(|host| allowed.contains(&host) && host.serves_certificates_at(url.path()))
+        };
+        needed(headers, "paypal-cert-url")?.parse().ok().filter(is_allowed).map(Some).ok_or(Rejection(
+            "PayPal-Cert-Url is not the https address of a certificate on an allowed host. See `cert_hosts`.",
+        ))
+    }
+
+    pub fn verify(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        fetched: Option<&Certificate>,
+        now_secs: u64,
+    ) -> Result<(), Rejection> {
+        let signature = needed(headers, "paypal-transmission-sig")?;
+        let id = needed(headers, "paypal-transmission-id")?;
+        let time = needed(headers, "paypal-transmission-time")?;
+        if headers::only(headers, &["paypal-auth-algo"])?.is_some_and(|name| name != "SHA256withRSA") {
+            return Err(Rejection("PayPal-Auth-Algo must be SHA256withRSA."));
+        }
+        let Certificate(key) = match &self.trust {
+            Trust::Pinned(pinned) => pinned,
+            Trust::Hosts(_) => fetched.ok_or(Rejection("The signing certificate could not be fetched."))?,
+        };
+        let message = format!("{id}|{time}|{}|{}", self.webhook_id, crc32fast::hash(body));
+        let signature = Encoding::Base64.decode(signature).unwrap_or_default();
+        key.verify_sig(message.as_bytes(), &signature).map_err(|_| {
+            Rejection(
+                "The signature does not match. Check `webhook_id` and any pinned `cert`, and that nothing before the \
+                 proxy changes the request.",
+            )
+        })?;
+        self.tolerance.map_or(Ok(()), |tolerance| headers::check_age(unix_seconds(time)?, now_secs, tolerance))
+    }
+}
+
+fn needed<'a>(headers: &'a HeaderMap, name: &str) -> Result<&'a str, Rejection> {
+    headers::only(headers, &[name])?.ok_or(Rejection(
+        "One of PayPal-Transmission-Sig, -Id, -Time and PayPal-Cert-Url is missing. Check that PayPal is the sender.",
+    ))
+}
+
+fn unix_seconds(time: &str) -> Result<u64, Rejection> {
+    let seconds = time.parse::<jiff::Timestamp>().ok().and_then(|time| time.as_second().try_into().ok());
+    seconds.ok_or(Rejection("PayPal-Transmission-Time is not an RFC 3339 time."))
+}
