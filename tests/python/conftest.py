@@ -1,0 +1,61 @@
+import os
+import tomllib
+from pathlib import Path
+
+import pytest
+from harness import Backend, Proxy
+
+
+@pytest.fixture(scope="session")
+def binary():
+    path = Path(os.environ.get("ONCEWARD_BIN", "")).resolve()
+    if not path.is_file():
+        pytest.exit("Set ONCEWARD_BIN to the onceward binary, or run scripts/test.", returncode=1)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def loopback_is_never_proxied(monkeypatch):
+    """The SDKs would send their calls to an HTTP_PROXY of the environment."""
+    for name in ["no_proxy", "NO_PROXY"]:
+        monkeypatch.setenv(name, "127.0.0.1,localhost")
+
+
+@pytest.fixture
+def start_backend():
+    """Starts a counting server, with TLS if given an ssl.SSLContext."""
+    started = []
+
+    def start(tls=None):
+        started.append(Backend(tls))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
+def backend(start_backend):
+    return start_backend()
+
+
+@pytest.fixture
+def start_proxy(binary, backend, tmp_path_factory):
+    """Starts the proxy from TOML without `listen`. A missing [upstream] is `backend`, a missing [client] static."""
+    started = []
+
+    def start(toml=""):
+        given = tomllib.loads(toml)
+        if "upstream" not in given:
+            toml += f'\n[upstream]\nurl = "{backend.url}"\n'
+        if "client" not in given:
+            toml += '\n[client]\nauth = "static"\n'
+        started.append(Proxy(binary, tmp_path_factory.mktemp("proxy"), toml))
+        started[-1].wait_until_listening()
+        return started[-1]
+
+    yield start
+    for proxy in started:
+        proxy.stop()
+        print(proxy.diagnostics())
