@@ -229,10 +229,9 @@ impl Reader<'_> {
         if HeaderValue::try_from(&prefix).is_err() {
             self.refuse("signature", "`prefix` has a character that no header can hold");
         }
-        let timestamp_header = match &custom.timestamp_header {
-            Some(name) => Some(self.header_name("timestamp_header", name)?),
-            None => None,
-        };
+        // A malformed name gets a stand-in, so that `message` is still checked.
+        let timestamp_header = (custom.timestamp_header.as_ref())
+            .map(|name| self.header_name("timestamp_header", name).unwrap_or(http::header::DATE));
         if timestamp_header.is_none() && self.options.tolerance.is_some() {
             self.refuse("tolerance", "there is no timestamp to check; give `signature.timestamp_header`, or remove it");
         }
