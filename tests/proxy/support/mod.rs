@@ -1,0 +1,113 @@
+//! The harness. Scenarios are plain blocking code; servers and connections run on one shared runtime.
+
+mod answer;
+mod backend;
+mod load;
+mod proxy;
+mod raw;
+mod redis;
+mod redis_groups;
+mod relay;
+mod request;
+mod site;
+mod tls;
+
+use std::sync::LazyLock;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+pub use self::answer::Answer;
+pub use self::backend::{Backend, Hold, Reply, Seen};
+pub use self::load::{Traffic, send_all};
+pub use self::proxy::{Proxy, stripe_signature};
+pub use self::raw::{Raw, RawServer};
+pub use self::redis::{Port, RedisServer};
+pub use self::redis_groups::{Cluster, Replicated};
+pub use self::relay::Relay;
+pub use self::request::Request;
+pub use self::site::{Site, Store, start};
+pub use self::tls::Authority;
+
+/// How long anything may take. Only a failing test waits this long, so it suits a badly loaded machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub const API_KEY: &str = "Bearer sk_test_alice";
+pub const ADMIN_TOKEN: &str = "admin-token-of-the-tests";
+pub const WEBHOOK_SECRET: &str = "whsec_of_the_tests";
+
+/// A config's Stripe endpoint, at `/hooks`. Settings that follow it belong to it.
+pub const WEBHOOK: &str = "[[webhook]]\npath = '/hooks'\nprovider = 'stripe'\nsecret = '${WEBHOOK_SECRET}'\n";
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    // Some scenarios hold thousands of connections.
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
+});
+
+/// Makes two tests of each `fn(Store)`.
+macro_rules! on_both_stores {
+    ($($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            #[test]
+            fn embedded() {
+                super::$scenario(crate::support::Store::Embedded);
+            }
+
+            #[test]
+            #[ignore = "needs redis-server"]
+            fn redis() {
+                super::$scenario(crate::support::Store::Redis);
+            }
+        }
+    )+};
+}
+pub(crate) use on_both_stores;
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        sleep((started.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(250)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// Leaves time for something that must not happen. A slow machine can weaken such a check, but not fail it.
+pub fn linger() {
+    sleep(Duration::from_millis(300));
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is missing from:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn assert_hides(bytes: impl AsRef<[u8]>, words: &[&str]) {
+    for word in words {
+        assert!(memchr::memmem::find(bytes.as_ref(), word.as_bytes()).is_none(), "{word:?} can be read");
+    }
+}
+
+/// The `id` of a record, an event or an order.
+#[track_caller]
+pub fn id_of(object: &Value) -> &str {
+    object["id"].as_str().unwrap()
+}
+
+fn header_of<'a>(headers: &'a http::HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap())
+}

@@ -1,0 +1,101 @@
+//! The network between a proxy and its Redis, with faults.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::{RUNTIME, RedisServer};
+
+pub struct Relay {
+    address: SocketAddr,
+    state: Arc<Mutex<State>>,
+    task: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct State {
+    target: u16,
+    silence: CancellationToken,
+    lose_reply_when: Option<Box<dyn FnMut() -> bool + Send>>,
+}
+
+impl Relay {
+    pub fn to(redis: &RedisServer) -> Relay {
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let state = Arc::new(Mutex::new(State { target: redis.port(), ..State::default() }));
+        Relay { address: listener.local_addr().unwrap(), task: RUNTIME.spawn(accept(listener, state.clone())), state }
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address)
+    }
+
+    /// New connections go to `redis`, as after a change in DNS. Open ones stay where they are.
+    pub fn point_at(&self, redis: &RedisServer) {
+        self.state.lock().unwrap().target = redis.port();
+    }
+
+    /// Open connections stay open, but never carry a byte again. Nor do new ones, until `heal`.
+    pub fn fall_silent(&self) {
+        self.state.lock().unwrap().silence.cancel();
+    }
+
+    pub fn heal(&self) {
+        self.state.lock().unwrap().silence = CancellationToken::new();
+    }
+
+    /// Closes a connection in place of the first reply that arrives while `condition` holds.
+    pub fn lose_reply_when(&self, condition: impl FnMut() -> bool + Send + 'static) {
+        self.state.lock().unwrap().lose_reply_when = Some(Box::new(condition));
+    }
+
+    pub fn has_lost_the_reply(&self) -> bool {
+        self.state.lock().unwrap().lose_reply_when.is_none()
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn accept(listener: TcpListener, state: Arc<Mutex<State>>) {
+    let mut connections = JoinSet::new();
+    loop {
+        connections.spawn(carry(listener.accept().await.unwrap().0, state.clone()));
+    }
+}
+
+async fn carry(mut proxy: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()> {
+    let (target, silence) = {
+        let state = state.lock().unwrap();
+        (state.target, state.silence.clone())
+    };
+    let mut redis = TcpStream::connect(("127.0.0.1", target)).await?;
+    proxy.set_nodelay(true)?;
+    redis.set_nodelay(true)?;
+    let (mut command, mut reply) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    loop {
+        tokio::select! {
+            biased;
+            () = silence.cancelled() => std::future::pending().await,
+            read = proxy.read(&mut command) => match read? {
+                0 => return Ok(()),
+                length => redis.write_all(&command[..length]).await?,
+            },
+            read = redis.read(&mut reply) => {
+                let length = read?;
+                if length == 0 || state.lock().unwrap().lose_reply_when.take_if(|holds| holds()).is_some() {
+                    return Ok(());
+                }
+                proxy.write_all(&reply[..length]).await?;
+            }
+        }
+    }
+}
