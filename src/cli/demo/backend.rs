@@ -18,6 +18,9 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
+use crate::protocol::form;
+use crate::protocol::text::excerpt;
+
 /// Older charges are still counted, but no longer listed.
 const CHARGES_KEPT: usize = 10_000;
 /// The rest of a body is read and dropped.
@@ -127,7 +130,7 @@ impl Ledger {
             id: format!("ch_{}", self.charged),
             status: "succeeded",
             amount: value("amount").and_then(|amount| amount.parse().ok()),
-            reference: value("reference").map(|reference| reference.chars().take(TEXT_KEPT).collect()),
+            reference: value("reference").map(|reference| excerpt(reference.as_bytes(), TEXT_KEPT)),
         };
         let shown = json!(charge);
         if self.recent.len() == CHARGES_KEPT {
@@ -172,8 +175,8 @@ impl Switches {
     }
 }
 
-fn field(form: &[u8], name: &str) -> Option<String> {
-    form_urlencoded::parse(form).find(|(candidate, _)| candidate == name).map(|(_, value)| value.into_owned())
+fn field(encoded: &[u8], name: &str) -> Option<String> {
+    form::fields(encoded).find(|(other, _)| *other == name.as_bytes()).map(|(_, value)| excerpt(&value, TEXT_KEPT))
 }
 
 async fn read_start(mut body: Incoming) -> io::Result<Vec<u8>> {

@@ -30,6 +30,7 @@ pub async fn run(target: &Target, args: &Args, mut progress: impl FnMut(&Check))
             note("baseline", Ok(evidence));
             let repeat = session.repeat().await;
             session.ignores_keys = matches!(repeat, Err(Setback::Fail(Fault::KeyIgnored, _)));
+            session.replays_match = repeat.is_ok();
             note("repeat", repeat);
             note("burst", session.burst(args.burst).await);
             note("changed_payload", session.changed_payload().await);
@@ -50,6 +51,8 @@ struct Session<'a> {
     /// Ids count up by one, so a gap shows an execution whose answer nobody saw.
     ids_count_up: bool,
     ignores_keys: bool,
+    /// Replays are recognisable, so an answer that differs in any way is not one.
+    replays_match: bool,
 }
 
 impl<'a> Session<'a> {
@@ -70,7 +73,8 @@ impl<'a> Session<'a> {
             })
         })?;
         let ids_count_up = answers.windows(2).all(|pair| ids_between(&identity, &pair[0], &pair[1]) == Some(0));
-        let session = Self { target, identity, quickest, slowest, ids_count_up, ignores_keys: false };
+        let session =
+            Self { target, identity, quickest, slowest, ids_count_up, ignores_keys: false, replays_match: false };
         let fields = session.identity.describe(&target.redactor);
         let evidence = format!("{BASELINE_KEYS} keys got {}, told apart by {fields}", session.list(&answers));
         Ok((session, evidence))
@@ -210,11 +214,11 @@ impl<'a> Session<'a> {
         let evidence = format!("one key got {}, and for the second client {}", self.show(&first), self.show(&other));
         match other.status.is_success().then(|| self.identity.compare(&first, &other)) {
             Some(Likeness::Same) => return self.fail(Fault::NoClientScope, evidence),
-            Some(Likeness::Doubtful) => return doubtful(&evidence),
+            Some(Likeness::Doubtful) if !self.replays_match => return doubtful(&evidence),
             None if !other.status.is_client_error() || other.status == StatusCode::TOO_MANY_REQUESTS => {
                 return unclear(evidence);
             }
-            Some(Likeness::Different) | None => {}
+            Some(Likeness::Different | Likeness::Doubtful) | None => {}
         }
         let retry = self.retry(&key).await?;
         if retry.status.is_success() && !self.ignores_keys {
@@ -235,13 +239,21 @@ impl<'a> Session<'a> {
         if required {
             return Err(Setback::Fail(Fault::KeyNotRequired, evidence));
         }
-        let changed = self.target.changed.as_ref().map(|(changed, _)| changed);
-        let second = ask(self.target, changed.unwrap_or(&self.target.original), None).await?;
+        // An API may derive a key from the payload, so only another payload's getting the same answer is a fault.
+        let changed = match &self.target.changed {
+            Some((changed, _)) => Some(ask(self.target, changed, None).await?).filter(|it| it.status.is_success()),
+            None => None,
+        };
+        let (second, payloads_differ) = match changed {
+            Some(answer) => (answer, true),
+            None => (ask(self.target, &self.target.original, None).await?, false),
+        };
         let evidence = format!("{evidence}, then {}", self.show(&second));
         match second.status.is_success().then(|| self.identity.compare(&first, &second)) {
-            Some(Likeness::Same) if changed.is_some() => self.fail(Fault::SharedEmptyKey, evidence),
+            Some(Likeness::Same) if payloads_differ => self.fail(Fault::SharedEmptyKey, evidence),
             Some(Likeness::Same) | None => unclear(format!("{evidence}: requests without a key may share one")),
-            Some(_) => Ok(format!("{evidence}: a key is optional")),
+            Some(Likeness::Doubtful) if !self.replays_match => doubtful(&evidence),
+            Some(Likeness::Different | Likeness::Doubtful) => Ok(format!("{evidence}: a key is optional")),
         }
     }
 

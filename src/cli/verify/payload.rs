@@ -1,16 +1,19 @@
 //! Edits one value of a JSON or form body. Every other value keeps its spelling, and so every digit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::identity::is_id_name;
+use crate::protocol::form;
 
 const AMOUNT_WORDS: [&str; 5] = ["amount", "total", "price", "value", "quantity"];
 const PROSE_WORDS: [&str; 5] = ["description", "note", "memo", "comment", "message"];
 /// serde_json's own limit, so no body that counts as JSON is deeper.
 const MAX_DEPTH: usize = 128;
+const ESCAPED_IN_FORMS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 pub fn is_json(body: &[u8]) -> bool {
     parse_json(body).is_some()
@@ -27,7 +30,7 @@ pub fn json_leaves(body: &[u8]) -> Option<Vec<(String, Value)>> {
     const MAX_LEAVES: usize = 10_000;
 
     let mut leaves = Vec::new();
-    let mut pending = std::collections::VecDeque::from([(String::new(), parse_json(body)?)]);
+    let mut pending = VecDeque::from([(String::new(), parse_json(body)?)]);
     while let Some((pointer, value)) = pending.pop_front() {
         let children: Vec<(String, Value)> = match value {
             Value::Object(members) => members.into_iter().collect(),
@@ -77,10 +80,16 @@ fn set_at(document: &str, path: &[String], value: Option<String>) -> Option<Stri
     serde_json::to_string(&members).ok()
 }
 
+pub fn form_fields(encoded: &[u8]) -> impl Iterator<Item = (String, String)> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    form::fields(encoded).map(move |(name, value)| (text(&name), text(&value)))
+}
+
 /// Sets a field of a form or query, or removes it.
 pub fn set_field(form: &[u8], name: &str, value: Option<&str>) -> Vec<u8> {
-    let is_other = |pair: &&[u8]| form_urlencoded::parse(pair).next().is_some_and(|(other, _)| other != name);
-    let new = value.map(|value| form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish());
+    let is_other = |pair: &&[u8]| form_fields(pair).next().is_some_and(|(other, _)| other != name);
+    let encode = |text| utf8_percent_encode(text, ESCAPED_IN_FORMS);
+    let new = value.map(|value| format!("{}={}", encode(name), encode(value)));
     let pairs = form.split(|byte| *byte == b'&').filter(is_other).chain(new.as_deref().map(str::as_bytes));
     pairs.collect::<Vec<_>>().join(&b'&')
 }
@@ -94,7 +103,7 @@ pub fn change(body: &[u8]) -> Option<(Vec<u8>, String)> {
         return Some((set_member(body, &pointer, Some(value))?, pointer));
     }
     let is_form = body.contains(&b'=') && !body.iter().any(|byte| b"<\n".contains(byte));
-    let fields = form_urlencoded::parse(body).map(|(name, value)| (name.into_owned(), Value::from(value)));
+    let fields = form_fields(body).map(|(name, value)| (name, Value::from(value)));
     let (name, value) = pick(fields.filter(|_| is_form).collect())?;
     Some((set_field(body, &name, Some(&nudge(&text_of(&value)))), name))
 }

@@ -5,6 +5,8 @@ use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 
+use super::payload::form_fields;
+
 /// Shorter words would match innocent ids by chance.
 const MIN_WORD_BYTES: usize = 4;
 /// Most words of a body are names and amounts; only long ones may be credentials.
@@ -17,7 +19,7 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn new<'a>(headers: impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)>, query: &str, body: &[u8]) -> Self {
-        let mut given: Vec<String> = form_urlencoded::parse(query.as_bytes()).map(|(_, value)| value.into()).collect();
+        let mut given: Vec<String> = form_fields(query.as_bytes()).map(|(_, value)| value).collect();
         for (_, value) in headers.filter(|(name, _)| ![ACCEPT, CONTENT_TYPE, HOST, USER_AGENT].contains(name)) {
             let value = String::from_utf8_lossy(value.as_bytes());
             let basic = value.strip_prefix("Basic ").and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
