@@ -2,4 +2,26 @@
 //!
 //! Those that need `redis-server` are ignored by default: run them with `--include-ignored`.
 
+mod admin;
+mod audit;
+mod embedded_store;
+mod events;
+mod fingerprints;
+mod forwarding;
+mod identity;
+mod interruptions;
+mod keys;
+mod limits;
+mod lookup;
+mod observe;
+mod orders;
+mod queue;
+mod records;
+mod redis_faults;
+mod redis_setups;
+mod reload;
+mod replay;
+mod routes;
+mod store_guards;
 mod support;
+mod webhooks;

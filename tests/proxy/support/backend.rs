@@ -19,7 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::request::Failure;
-use super::{Port, RUNTIME, wait_until};
+use super::{Port, RUNTIME, WEBHOOK_SECRET, stripe_signature, wait_until};
 
 /// A request that reached the backend.
 #[derive(Clone, Debug)]
@@ -39,8 +39,20 @@ impl Seen {
         super::header_of(&self.headers, name)
     }
 
+    /// Every header of that name, with `separator` between them.
+    pub fn joined(&self, name: &str, separator: &str) -> String {
+        self.headers.get_all(name).iter().map(|value| value.to_str().unwrap()).collect::<Vec<_>>().join(separator)
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// Whether a backend that checks Stripe's signature would accept it, and if so for what time it was signed.
+    pub fn signed_at(&self) -> Option<i64> {
+        let header = self.header("stripe-signature")?;
+        let timestamp = header.strip_prefix("t=")?.split(',').next()?.parse().ok()?;
+        header.starts_with(&stripe_signature(WEBHOOK_SECRET, timestamp, &self.body)).then_some(timestamp)
     }
 
     pub fn began_after(&self, earlier: &Seen) -> bool {
@@ -157,6 +169,10 @@ impl Backend {
     /// Decides each reply that no script covers. The first rule is to charge.
     pub fn rule(&self, rule: impl FnMut(&Seen) -> Reply + Send + 'static) {
         self.state.lock().unwrap().rule = Box::new(rule);
+    }
+
+    pub fn always(&self, reply: Reply) {
+        self.rule(move |_| reply.clone());
     }
 
     /// Charges for the next request, but keeps the answer back.

@@ -22,12 +22,13 @@ use tokio::runtime::Runtime;
 pub use self::answer::Answer;
 pub use self::backend::{Backend, Hold, Reply, Seen};
 pub use self::load::{Traffic, send_all};
-pub use self::proxy::{Proxy, stripe_signature};
+pub use self::proxy::Proxy;
+use self::proxy::stripe_signature;
 pub use self::raw::{Raw, RawServer};
 pub use self::redis::{Port, RedisServer};
 pub use self::redis_groups::{Cluster, Replicated};
 pub use self::relay::Relay;
-pub use self::request::Request;
+pub use self::request::{Pending, Request};
 pub use self::site::{Site, Store, start};
 pub use self::tls::Authority;
 
@@ -83,6 +84,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
+/// Unix time, in seconds.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
 /// Leaves time for something that must not happen. A slow machine can weaken such a check, but not fail it.
 pub fn linger() {
     sleep(Duration::from_millis(300));
@@ -99,6 +105,14 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
 pub fn assert_hides(bytes: impl AsRef<[u8]>, words: &[&str]) {
     for word in words {
         assert!(memchr::memmem::find(bytes.as_ref(), word.as_bytes()).is_none(), "{word:?} can be read");
+    }
+}
+
+/// Asserts that an object has these members, among others.
+#[track_caller]
+pub fn assert_has(object: &Value, members: Value) {
+    for (name, value) in members.as_object().unwrap() {
+        assert_eq!(&object[name], value, "{name} of {object}");
     }
 }
 

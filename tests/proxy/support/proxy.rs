@@ -8,7 +8,7 @@ use aws_lc_rs::hmac;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{ADMIN_TOKEN, API_KEY, Request, WEBHOOK_SECRET, wait_for, wait_until};
+use super::{ADMIN_TOKEN, API_KEY, Request, WEBHOOK_SECRET, now, wait_for, wait_until};
 
 /// Killed when dropped. A failing test prints the end of its output.
 pub struct Proxy {
@@ -29,14 +29,18 @@ impl Proxy {
     }
 
     #[track_caller]
-    pub fn listening(mut self) -> Proxy {
-        let line = wait_for("the proxy to listen", || {
-            assert_eq!(self.process.try_wait().unwrap(), None, "the proxy exited");
-            json_lines(&self.log()).find(|line| line["message"] == "listening")
-        });
+    pub fn listening(self) -> Proxy {
+        self.listening_or_log().unwrap_or_else(|log| panic!("the proxy exited:\n{log}"))
+    }
+
+    pub fn listening_or_log(mut self) -> Result<Proxy, String> {
+        let line = wait_for("the proxy to listen", || match self.process.try_wait().unwrap() {
+            Some(_) => Some(Err(self.log())),
+            None => json_lines(&self.log()).find(|line| line["message"] == "listening").map(Ok),
+        })?;
         let address = |name: &str| line[name].as_str().unwrap().parse().unwrap();
         (self.address, self.admin_address) = (address("address"), address("admin"));
-        self
+        Ok(self)
     }
 
     pub fn get(&self, target: &str) -> Request {
@@ -54,9 +58,7 @@ impl Proxy {
 
     /// An event for `/hooks`, signed as Stripe would sign it now.
     pub fn event(&self, body: impl ToString) -> Request {
-        let body = body.to_string();
-        let signature = stripe_signature(WEBHOOK_SECRET, jiff::Timestamp::now().as_second(), body.as_bytes());
-        Request::new(self.address, "POST", "/hooks").header("stripe-signature", &signature).json(body)
+        Request::new(self.address, "POST", "/hooks").json(body).signed(WEBHOOK_SECRET, now())
     }
 
     pub fn admin(&self, target: &str) -> Request {
@@ -125,12 +127,11 @@ impl Proxy {
         wait_for("the proxy to exit", || self.process.try_wait().unwrap()).code()
     }
 
-    /// The most memory that it has had resident so far.
-    #[cfg(target_os = "linux")]
-    pub fn peak_memory_kib(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim().trim_end_matches(" kB").parse().unwrap()
+    /// The most memory that it has had resident so far. Only Linux tells.
+    pub fn peak_memory_kib(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        peak.trim().trim_end_matches(" kB").parse().ok()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Bare sockets, for what an HTTP library would hide: half-sent requests, interim answers, tunnels and streams.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 
 use super::{API_KEY, PATIENCE, Proxy, wait_for};
 
@@ -21,10 +21,18 @@ impl Raw {
 
     /// Sends only the head of a payment whose body has `length` bytes. Each of `headers` ends in CRLF.
     pub fn begin_payment(proxy: &Proxy, length: usize, headers: &str) -> Raw {
+        Raw::begin(proxy, &format!("Content-Length: {length}\r\n{headers}"))
+    }
+
+    pub fn begin_chunked_payment(proxy: &Proxy, key: &str) -> Raw {
+        Raw::begin(proxy, &format!("Transfer-Encoding: chunked\r\nIdempotency-Key: {key}\r\n"))
+    }
+
+    fn begin(proxy: &Proxy, headers: &str) -> Raw {
         let mut raw = Raw::connect(proxy);
         raw.write(format!(
             "POST /v1/charges HTTP/1.1\r\nHost: shop.example\r\nAuthorization: {API_KEY}\r\n\
-             Content-Type: application/json\r\nContent-Length: {length}\r\n{headers}\r\n"
+             Content-Type: application/json\r\n{headers}\r\n"
         ));
         raw
     }
@@ -59,6 +67,13 @@ impl Raw {
     pub fn skip(&mut self, length: u64) {
         let mut body = BufReader::with_capacity(1 << 20, self.0.by_ref().take(length));
         assert_eq!(io::copy(&mut body, &mut io::sink()).unwrap(), length);
+    }
+
+    /// Closes, and waits until the other side has noticed.
+    #[track_caller]
+    pub fn finish(mut self) {
+        self.0.get_ref().shutdown(Shutdown::Write).unwrap();
+        self.read_to_close();
     }
 
     /// Waits until the other side closes, and returns what it sent before that.

@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
 
-use super::{Answer, PATIENCE, Proxy, RUNTIME, wait_for};
+use super::{Answer, PATIENCE, Proxy, RUNTIME, stripe_signature, wait_for};
 
 pub type Failure = Box<dyn Error + Send + Sync>;
 
@@ -90,6 +90,12 @@ impl Request {
 
     pub fn form(self, body: &str) -> Request {
         self.body("application/x-www-form-urlencoded", body.to_owned())
+    }
+
+    /// Signs the body as Stripe does.
+    pub fn signed(self, secret: &str, timestamp: i64) -> Request {
+        let signature = stripe_signature(secret, timestamp, &self.body);
+        self.header("stripe-signature", &signature)
     }
 
     pub fn tls(self, config: ClientConfig) -> Request {

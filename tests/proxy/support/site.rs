@@ -8,7 +8,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 use toml::Table;
 
-use super::{ADMIN_TOKEN, Backend, Proxy, RedisServer, Reply, Request, WEBHOOK_SECRET, wait_until};
+use super::{
+    ADMIN_TOKEN, Backend, Hold, Pending, Proxy, RedisServer, Reply, Request, WEBHOOK_SECRET, id_of, wait_for,
+    wait_until,
+};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_onceward");
 
@@ -149,6 +152,30 @@ impl Site {
         self.show(line).as_array().expect("a list").clone()
     }
 
+    /// Sends a request, and returns once the backend has charged for it and is keeping the answer back.
+    #[track_caller]
+    pub fn hold(&self, request: &Request) -> (Hold, Pending) {
+        let (before, hold) = (self.backend.executions(), self.backend.hold_next());
+        let pending = request.spawn();
+        self.backend.wait_for_executions(before + 1);
+        (hold, pending)
+    }
+
+    /// Waits until `count` events are in that state, and returns them.
+    #[track_caller]
+    pub fn wait_for_events(&self, state: &str, count: usize) -> Vec<Value> {
+        let listed = || self.list(&format!("events list --state {state} --limit 0"));
+        wait_for(&format!("{count} {state} events"), || Some(listed()).filter(|events| events.len() == count))
+    }
+
+    /// Has the backend execute an event and close in silence. Returns the id under which it is parked.
+    #[track_caller]
+    pub fn park(&self, event: &Request) -> String {
+        self.backend.script([Reply::hang_up()]);
+        event.send();
+        id_of(&self.wait_for_events("parked", 1)[0]).to_owned()
+    }
+
     /// Has the backend execute a request and close in silence. Returns the id of the unknown record.
     #[track_caller]
     pub fn lose_answer(&self, request: &Request) -> String {
@@ -164,6 +191,30 @@ impl Site {
 
     pub fn embedded_files(&self) -> Vec<PathBuf> {
         fs::read_dir(self.path("onceward-data")).unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    pub fn database_file(&self) -> PathBuf {
+        let is_database = |file: &PathBuf| {
+            file.extension().is_some_and(|end| ["db", "sqlite", "sqlite3"].iter().any(|known| end == *known))
+        };
+        self.embedded_files().into_iter().find(is_database).expect("a database in the store's folder")
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.database_file()).unwrap()
+    }
+
+    /// How many rows take up room in the store, expired or not.
+    pub fn stored_rows(&self) -> i64 {
+        if let Some(redis) = &self.redis {
+            return redis.query("DBSIZE");
+        }
+        let database = self.database();
+        let mut tables = database.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
+        let count = |table: String| {
+            database.query_row(&format!("SELECT count(*) FROM `{table}`"), [], |row| row.get::<_, i64>(0))
+        };
+        tables.query_map([], |row| count(row.get(0)?)).unwrap().map(Result::unwrap).sum()
     }
 
     /// All that someone with the store's disk could read, overwritten values included.

@@ -1,6 +1,9 @@
 //! A private certificate authority.
 
+use std::sync::Arc;
+
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -27,7 +30,8 @@ impl Authority {
 
     /// A client that trusts only this authority, and shows a certificate from `certified_by`.
     pub fn client(&self, certified_by: Option<&Authority>) -> ClientConfig {
-        let builder = ClientConfig::builder().with_root_certificates(self.roots());
+        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let builder = builder.with_root_certificates(self.roots());
         let Some((cert, key)) = certified_by.map(Authority::issue) else { return builder.with_no_client_auth() };
         builder.with_client_auth_cert(vec![cert.der().clone()], private(&key)).unwrap()
     }
@@ -35,10 +39,11 @@ impl Authority {
     /// A server with a certificate from this authority, which demands one from `clients_from`.
     pub fn server(&self, clients_from: Option<&Authority>) -> ServerConfig {
         let verifier = clients_from.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
-            WebPkiClientVerifier::builder(authority.roots().into()).build().unwrap()
+            WebPkiClientVerifier::builder_with_provider(authority.roots().into(), provider()).build().unwrap()
         });
         let (cert, key) = self.issue();
-        let builder = ServerConfig::builder().with_client_cert_verifier(verifier);
+        let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let builder = builder.with_client_cert_verifier(verifier);
         builder.with_single_cert(vec![cert.der().clone()], private(&key)).unwrap()
     }
 
@@ -53,6 +58,10 @@ impl Authority {
         roots.add(self.0.der().clone()).unwrap();
         roots
     }
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::aws_lc_rs::default_provider().into()
 }
 
 fn private(key: &KeyPair) -> PrivateKeyDer<'static> {

@@ -1,0 +1,124 @@
+//! Redis as teams run it: TLS, ACL users, replicas, Sentinel and Cluster.
+
+use crate::support::*;
+
+#[track_caller]
+fn assert_protects(site: &Site) {
+    site.run("check --store");
+    let proxy = site.serve();
+    let first = proxy.pay("k").retry().ran(201);
+    proxy.pay("k").retry().replays(&first);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn redis_over_tls_is_verified_both_ways() {
+    let site = Site::new(Store::Embedded);
+    Authority::generate().install(&site);
+    let port = Port::free();
+    let [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map(|name| site.path(name).display().to_string());
+    let port_text = port.number.to_string();
+    let _redis = RedisServer::start(
+        &[
+            ["--tls-port", &port_text],
+            ["--tls-ca-cert-file", &ca],
+            ["--tls-cert-file", &cert],
+            ["--tls-key-file", &key],
+        ]
+        .concat(),
+    );
+    let store = format!("[store]\nurl = 'rediss://127.0.0.1:{port_text}'\n");
+    for incomplete in ["ca = 'ca.pem'", "cert = 'cert.pem'\nkey = 'key.pem'"] {
+        site.configure(&format!("{store}{incomplete}"));
+        site.fails("check --store");
+    }
+    site.configure(&format!("{store}ca = 'ca.pem'\ncert = 'cert.pem'\nkey = 'key.pem'"));
+    assert_protects(&site);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_acl_user_needs_only_its_prefix_and_no_config_command() {
+    let mut site = Site::new(Store::Redis);
+    site.redis().run("ACL SETUSER shop on >right-password ~shop:* +@all -@admin -@dangerous +info");
+    let config = |password| format!("store = {{ username = 'shop', password = '{password}', prefix = 'shop:' }}");
+    site.configure(&config("wrong-password"));
+    assert_hides(site.refusal_to_start() + &site.fails("check --store"), &["wrong-password"]);
+
+    site.configure(&config("right-password"));
+    assert_protects(&site);
+    site.redis().run("CONFIG SET maxmemory 100mb maxmemory-policy volatile-ttl");
+    assert_mentions(&site.refusal_to_start(), &["noeviction"]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_claim_that_no_replica_holds_is_not_forwarded() {
+    let mut redis = Replicated::start(1, &["--appendonly", "no"]);
+    let config = format!("store = {{ url = '{}', durability = 'replicated' }}", redis.primary.url());
+    let (site, proxy) = start(Store::Embedded, &config);
+    proxy.pay("before").retry().ran(201);
+    redis.replicas[0].kill();
+    proxy.pay("k").send().refused(503, "store_unavailable");
+    assert_eq!(site.backend.executions(), 1);
+
+    redis.replicas[0].restart();
+    redis.replicas[0].run(&format!("REPLICAOF 127.0.0.1 {}", redis.primary.port()));
+    proxy.pay("k").retry().ran(201);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn swapped_roles_are_noticed_though_the_old_sockets_stay_open() {
+    let redis = Replicated::start(1, &["--appendonly", "no"]);
+    let endpoint = Relay::to(&redis.primary);
+    let config = format!("store = {{ url = '{}', durability = 'replicated' }}", endpoint.url());
+    let (site, proxy) = start(Store::Embedded, &config);
+    let traffic = Traffic::start(&[&proxy]);
+
+    redis.primary.run("FAILOVER");
+    wait_until("the roles to swap", || redis.replicas[0].query::<String>("INFO replication").contains("role:master"));
+    endpoint.point_at(&redis.replicas[0]);
+    traffic.wait_for_more();
+    traffic.assert_each_paid_once(&site, &proxy);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn payments_go_on_after_a_sentinel_failover() {
+    let mut redis = Replicated::start(2, &[]);
+    let sentinel = redis.sentinel();
+    let dead_sentinel = Port::free();
+    let sentinels = [format!("redis://127.0.0.1:{}", dead_sentinel.number), sentinel.url()];
+    let (site, proxy) =
+        start(Store::Embedded, &format!("store = {{ sentinels = {sentinels:?}, primary = 'payments' }}"));
+    let traffic = Traffic::start(&[&proxy]);
+    redis.primary.kill();
+    traffic.wait_for_more();
+    traffic.assert_each_paid_once(&site, &proxy);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn payments_go_on_after_a_cluster_failover() {
+    let mut cluster = Cluster::start(2);
+    let (site, proxy) = start(Store::Embedded, &cluster.as_store());
+    let traffic = Traffic::start(&[&proxy]);
+    cluster.nodes[0].kill();
+    traffic.wait_for_more();
+    traffic.assert_each_paid_once(&site, &proxy);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn payments_go_on_while_a_cluster_is_resharded() {
+    let cluster = Cluster::start(0);
+    let (site, proxy) = start(Store::Embedded, &format!("{}replicas = 0", cluster.as_store()));
+    let traffic = Traffic::start(&[&proxy]);
+    wait_until("each slot to hold several keys", || site.backend.executions() > 500);
+    for _ in 0..3 {
+        cluster.move_a_slot(linger);
+        traffic.wait_for_more();
+    }
+    traffic.assert_each_paid_once(&site, &proxy);
+}
