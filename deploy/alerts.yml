@@ -1,0 +1,73 @@
+# Prometheus alert rules. They expect the admin listener to be scraped as the job "onceward".
+groups:
+  - name: onceward
+    rules:
+      - alert: OncewardDown
+        expr: up{job="onceward"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A proxy is not answering
+          description: "Payments that it had in flight may be unknown."
+
+      - alert: OncewardStoreDown
+        expr: onceward_store_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A proxy cannot reach its store
+          description: "Protected requests are refused. Run: onceward check --store"
+
+      - alert: OncewardUnknownOutcomes
+        expr: max by (job) (onceward_unknown_records) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Payments have unknown outcomes
+          description: "Their keys stay shut until settled. Run: onceward records list --state unknown"
+
+      - alert: OncewardParkedEvents
+        expr: max by (job) (onceward_parked_events) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Webhook events are parked
+          description: "Their senders will not send them again. Run: onceward events list --state parked"
+
+      - alert: OncewardQueueStalled
+        expr: max by (job) (onceward_queue_age_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: An event has been queued for over 15 minutes
+          description: "The backend is refusing it, or its order is held. Run: onceward events list --state queued"
+
+      - alert: OncewardRefusingPayments
+        expr: sum by (job, outcome) (rate(onceward_requests_total{outcome=~"store_unavailable|upstream_unreachable|overloaded"}[2m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Requests keep being refused
+          description: "The outcome label names the cause. Clients may retry with the same key."
+
+      - alert: OncewardBadSignatures
+        expr: sum by (job, route) (rate(onceward_requests_total{outcome="signature_invalid"}[10m])) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Webhook signatures keep failing
+          description: "Check whether the provider has rotated this endpoint's secret."
+
+      - alert: OncewardAuditLinesLost
+        expr: increase(onceward_audit_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Audit lines were lost
+          description: "Whatever reads the proxy's standard output is too slow."
+
+      - alert: OncewardReloadFailed
+        expr: increase(onceward_reloads_total{result="error"}[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A reload failed
+          description: "The old config still applies, and a restart would fail. Run: onceward check"
