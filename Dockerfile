@@ -15,6 +15,6 @@ ENV ONCEWARD_NO_DEFAULT_STORE=1 \
 USER 10001:10001
 WORKDIR /var/lib/onceward
 EXPOSE 8080
-HEALTHCHECK --interval=5s --timeout=3s --start-period=10s CMD ["onceward", "health"]
+HEALTHCHECK --interval=5s --timeout=5s --start-period=10s CMD ["onceward", "health"]
 ENTRYPOINT ["onceward"]
 CMD ["serve"]

@@ -1,0 +1,1 @@
+"""Fault drills: real proxies and stores, a retrying load, and a backend that counts. Run through scripts/chaos."""
