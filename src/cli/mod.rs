@@ -1,0 +1,103 @@
+//! The command line.
+
+mod check;
+mod demo;
+mod events;
+mod health;
+mod operator;
+mod orders;
+mod records;
+mod secret;
+mod serve;
+mod verify;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+const EXAMPLES: &str = "\
+Examples:
+  onceward demo
+  onceward serve --upstream http://127.0.0.1:9000 --client-auth static
+  onceward check --config onceward.toml
+  onceward records list --state unknown --config onceward.toml";
+
+/// A reverse proxy that makes a payment API safe to retry, and its webhooks safe to repeat
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the proxy
+    Serve(serve::Args),
+    /// Run a naive payment backend with the proxy in front
+    Demo(demo::Args),
+    /// Validate a config, and print each route's effective rules
+    Check(check::Args),
+    /// Find and settle the records of API requests
+    Records(records::Args),
+    /// Find and settle webhook events
+    Events(events::Args),
+    /// Show and free orders
+    Orders(orders::Args),
+    /// Test any API's idempotency from outside
+    Verify(verify::Args),
+    /// Write a random secret to a file, unless it exists
+    Secret(secret::Args),
+    /// Exit with 0 if the proxy of this config is listening
+    Health(health::Args),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  onceward completions bash > ~/.local/share/bash-completion/completions/onceward"
+    )]
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(run(command));
+        // Long enough to close the store, and no longer: a name may still be resolving.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        result
+    };
+    run().unwrap_or_else(|failure| {
+        writeln!(std::io::stderr(), "error: {failure}").ok();
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Serve(args) => serve::run(args).await,
+        Command::Demo(args) => demo::run(args).await,
+        Command::Check(args) => check::run(args).await,
+        Command::Records(args) => records::run(args).await,
+        Command::Events(args) => events::run(args).await,
+        Command::Orders(args) => orders::run(args).await,
+        Command::Verify(args) => verify::run(args).await,
+        Command::Secret(args) => secret::run(&args),
+        Command::Health(args) => health::run(args).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "onceward", &mut script);
+            print(script)
+        }
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(output: impl AsRef<[u8]>) -> Result<ExitCode, Failure> {
+    match std::io::stdout().write_all(output.as_ref()).and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
