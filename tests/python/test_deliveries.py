@@ -90,6 +90,6 @@ def test_a_parked_event_passes_the_backends_check_when_redelivered_an_hour_later
     assert_acknowledged(event.send_to(proxy))
     assert backend.count == 1
 
-    proxy.run("events", "redeliver", parked["id"])
+    proxy.run("events", "redeliver", parked["id"], "--force")
     assert_delivered_once(event, proxy, shop)
     assert backend.count == 2

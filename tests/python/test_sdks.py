@@ -269,5 +269,5 @@ def test_adyen_marks_a_simultaneous_duplicate_as_transient(open_shop):
 def test_stripe_retries_a_simultaneous_duplicate_and_then_reports_its_code(open_shop):
     shop = open_shop(StripeSdk, 'wait = "0s"')
     error = refusal_of_a_simultaneous_duplicate(shop)
-    assert (error.http_status, error.code) == (409, "idempotency_key_in_use")
+    assert (error.http_status, error.error.code) == (409, "idempotency_key_in_use")
     assert shop.attempts == 5
