@@ -112,7 +112,7 @@ impl View {
                     cause: if let Some(Phase::Unknown(cause)) = open.phase_at(now) { Some(cause.name()) } else { None },
                     order_to: open.order.as_ref().and_then(|order| order.to.clone()),
                     endpoint: open.event.as_ref().map(|event| event.endpoint.clone()),
-                    attempts: open.event.as_ref().map(|event| event.schedule.map_or(1, |schedule| schedule.attempts)),
+                    attempts: open.event.as_ref().map(|_| open.attempts()),
                 });
             }
         }

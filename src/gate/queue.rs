@@ -85,7 +85,7 @@ pub async fn link<S: Store>(ledger: &Ledger<S>, id: Id, open: &Open, place: Plac
 }
 
 impl<S: Store, U: Upstream> Gate<S, U> {
-    pub(super) async fn enqueue(self: &Arc<Self>, attempt: Box<Attempt>, expect: Option<Version>) -> Step {
+    pub(super) async fn enqueue(self: &Arc<Self>, mut attempt: Box<Attempt>, expect: Option<Version>) -> Step {
         let (id, intake) = (attempt.id, &self.common.intake);
         let lane = if attempt.open.order.is_some() {
             self.ledger.read::<Order>(attempt.open.lane(id)).await
@@ -100,8 +100,9 @@ impl<S: Store, U: Upstream> Gate<S, U> {
             || lane.value.as_ref().is_some_and(|order| order.queue.len() >= MAX_QUEUE);
         if !full {
             intake.accepted.fetch_add(1, Relaxed);
+            Arc::make_mut(&mut attempt.open).phase = Phase::Queued;
             let open = attempt.open.clone();
-            return self.store_queued(attempt, expect, open, lane).await;
+            return self.store_queued(attempt, (expect, self.ledger.new_version()), open, lane).await;
         }
         // A copy of an event that is already here takes no room.
         match self.ledger.read(id).await {
@@ -112,26 +113,30 @@ impl<S: Store, U: Upstream> Gate<S, U> {
     }
 
     /// The first copy may have got no further than the primary, or not into its order's queue.
+    /// Writing it again under the same version confirms it without disturbing a courier.
     pub(super) async fn acknowledge_queued(
         self: &Arc<Self>,
         attempt: Box<Attempt>,
         found: &Found<Record>,
         open: &Arc<Open>,
     ) -> Step {
-        self.store_queued(attempt, found.version, open.clone(), Found::NOTHING).await
+        let version = found.version.unwrap_or_else(|| self.ledger.new_version());
+        self.store_queued(attempt, (found.version, version), open.clone(), Found::NOTHING).await
     }
 
     async fn store_queued(
         self: &Arc<Self>,
         attempt: Box<Attempt>,
-        expect: Option<Version>,
+        (expect, version): (Option<Version>, Version),
         open: Arc<Open>,
         lane: Found<Order>,
     ) -> Step {
         let Some(share) = self.common.in_flight.take(1) else { return Problem::from(Code::Overloaded).into() };
         let (gate, id) = (self.clone(), attempt.id);
         let store = async move {
-            if let Written::Conflict(current) = gate.ledger.write(id, expect, &open.in_phase(Phase::Queued)).await? {
+            if let Written::Conflict(current) =
+                gate.ledger.write_as(id, expect, version, &Record::Open(open.clone())).await?
+            {
                 return Ok(Step::Again(attempt, current));
             }
             link(&gate.ledger, id, &open, Place::Last, lane).await?;

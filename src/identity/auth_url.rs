@@ -40,7 +40,7 @@ fn credentials(rules: &ClientRules, request: &Message) -> HeaderMap {
                 headers.extend(request.headers.get_all(name).iter().map(|value| (name.clone(), value.clone())))
             }
             Selector::Cookie(name) => {
-                drop(selector.each(request, |value| cookies.push([name.as_bytes(), b"=", &value].concat())))
+                selector.each(request, |value| cookies.push([name.as_bytes(), b"=", &value].concat())).ok();
             }
             _ => {}
         }

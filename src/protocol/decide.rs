@@ -20,7 +20,7 @@ pub enum Decision<'a> {
     },
     /// Nobody knows whether it ran. That never means "run it again".
     Settle(&'a Arc<Open>),
-    /// An acknowledged event that awaits delivery.
+    /// An event that is ours to deliver, so its sender need not wait.
     Queued(&'a Arc<Open>),
     Refuse(Code),
 }
@@ -32,6 +32,9 @@ pub fn decide<'a>(record: Option<&'a Record>, request: &Print, now: Timestamp) -
         Some(Record::Done(done)) => (&done.print, Decision::Replay(done)),
         Some(Record::Open(open)) => match open.phase_at(now) {
             None => return Decision::Claim,
+            Some(Phase::Reserved | Phase::Running) if open.schedule().is_some() => {
+                (&open.print, Decision::Queued(open))
+            }
             Some(Phase::Reserved | Phase::Running) => (&open.print, Decision::Wait { until: open.deadline }),
             Some(Phase::Unknown(_)) => (&open.print, Decision::Settle(open)),
             Some(Phase::Queued) => (&open.print, Decision::Queued(open)),

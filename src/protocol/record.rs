@@ -172,6 +172,12 @@ impl Open {
         }
     }
 
+    /// Deliveries so far. The schedule counts only those that sent the event back to the queue.
+    pub fn attempts(&self) -> u32 {
+        let latest = u32::from(matches!(self.phase, Phase::Running | Phase::Unknown(_)));
+        self.schedule().map_or(0, |schedule| schedule.attempts).saturating_add(latest)
+    }
+
     /// Whether the backend could yet be working on it.
     pub fn may_still_run(&self, now: Timestamp) -> bool {
         now < self.deadline

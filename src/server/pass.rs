@@ -13,6 +13,7 @@ use crate::config::{Mode, Target};
 use crate::gauge::Gauge;
 use crate::protocol::headers::{strip_hop_by_hop, tokens};
 use crate::protocol::problem::{Code, Problem};
+use crate::protocol::record::Cause;
 use crate::upstream::{Body, Sent};
 
 pub async fn pass(call: &mut Call<'_>, target: &Arc<Target>) -> Result<Response<Body>, Problem> {
@@ -38,6 +39,9 @@ pub async fn pass(call: &mut Call<'_>, target: &Arc<Target>) -> Result<Response<
             return Err(
                 Code::UpstreamUnreachable.because("The service could not be reached, so the request was not sent.")
             );
+        }
+        Sent::Unknown(Cause::TimedOut) => {
+            return Err(Code::RequestTimeout.because("The request's body stopped coming."));
         }
         Sent::Unknown(_) => {
             return Err(Code::OutcomeUnknown.because("The request was sent, but no answer came. It may have run."));

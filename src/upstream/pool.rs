@@ -79,12 +79,17 @@ impl Pool {
             if send_by.is_some_and(|send_by| now >= send_by) {
                 return Err(Failure::NotSent);
             }
-            match connection.try_send_request(request).await.map_err(|mut error| error.take_message()) {
+            match connection
+                .try_send_request(request)
+                .await
+                .map_err(|mut error| (error.take_message(), error.into_error()))
+            {
                 Ok(answer) => return Ok((answer, connection)),
                 // Only a request that hyper hands back unwritten is ever tried again.
-                Err(Some(unwritten)) if !is_new => request = unwritten,
-                Err(Some(_)) => return Err(Failure::NotSent),
-                Err(None) => return Err(Failure::CutOff),
+                Err((Some(unwritten), _)) if !is_new => request = unwritten,
+                Err((Some(_), _)) => return Err(Failure::NotSent),
+                Err((None, error)) if error.is_user() => return Err(Failure::SenderStalled),
+                Err((None, _)) => return Err(Failure::CutOff),
             }
         }
     }
@@ -130,6 +135,8 @@ impl Pool {
 enum Failure {
     NotSent,
     CutOff,
+    /// A body that was streaming through stopped coming.
+    SenderStalled,
 }
 
 impl From<Failure> for Sent {
@@ -137,6 +144,7 @@ impl From<Failure> for Sent {
         match failure {
             Failure::NotSent => Self::No,
             Failure::CutOff => Self::Unknown(Cause::CutOff),
+            Failure::SenderStalled => Self::Unknown(Cause::TimedOut),
         }
     }
 }
