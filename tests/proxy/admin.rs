@@ -114,9 +114,10 @@ fn the_api_shows_and_settles_what_the_commands_do(store: Store) {
     assert!(summary["minutes"].as_array().unwrap().iter().any(|minute| minute["prevented"] != 0));
 
     let post = |path: String, body: Value| proxy.admin(&path).method("POST").json(body).send();
-    let mut resolve = json!({"action": "resolve", "status": 201, "body": {"id": "ch_1"}});
-    assert_mentions(&post(format!("/api/records/{record}"), resolve.clone()).text(), &["error", "force"]);
-    resolve["force"] = json!(true);
+    let too_early = post(format!("/api/records/{record}"), json!({"action": "release"}));
+    assert_eq!(too_early.status, 409);
+    assert_mentions(too_early.json()["error"].as_str().unwrap(), &["force"]);
+    let resolve = json!({"action": "resolve", "status": 201, "body": {"id": "ch_1"}});
     assert!(post(format!("/api/records/{record}"), resolve).is_success());
     assert_eq!(proxy.pay("shared name").send().replayed(201).json(), json!({"id": "ch_1"}));
     assert_eq!(proxy.audited("operator_resolve")["record"], record);

@@ -67,6 +67,7 @@ fn damaged_records_are_never_taken_for_absent() {
         Ok(proxy) => {
             let answers = send_all((0..200).map(|key| proxy.pay(&key.to_string())), 16);
             assert!(answers.iter().any(|answer| answer.error() == Some("store_unavailable")));
+            proxy.logged(&["onceward-data"]);
             proxy.log()
         }
     };
@@ -80,19 +81,26 @@ fn a_full_disk_forwards_nothing_and_forgets_nothing() {
     site.configure("log.audit = false\ndefaults.wait = '0s'");
     // With the signal ignored, a write past the limit fails as it does on a full disk.
     let mut proxy = Proxy::spawn(site.command_after("trap '' XFSZ; ulimit -f 1024", &["serve"]), None).listening();
-    let paid = (0..10_000).take_while(|key| proxy.pay(&key.to_string()).send().is_success()).count();
-    assert!((1..10_000).contains(&paid));
-    assert_eq!(site.backend.executions(), paid);
-
-    let refusal = proxy.pay("new").send().refused(503, "store_unavailable");
-    assert_eq!(refusal.header("x-should-retry"), Some("true"));
-    assert_eq!(site.backend.executions(), paid);
-    assert_mentions(&proxy.log(), &["disk"]);
+    let (mut paid, mut refused) = (Vec::new(), 0);
+    while refused < 20 {
+        let payment = proxy.pay(&(paid.len() + refused).to_string());
+        let answer = payment.send();
+        if answer.is_success() {
+            paid.push(payment);
+        } else {
+            answer.refused(503, "store_unavailable");
+            refused += 1;
+        }
+        assert_eq!(site.backend.executions(), paid.len());
+        assert!(paid.len() < 10_000, "the disk never filled");
+    }
+    assert!(!paid.is_empty());
+    proxy.logged(&["disk"]);
     proxy.get("/").send().ran(201);
 
     proxy.kill();
     let proxy = site.serve();
-    send_all((0..paid).map(|key| proxy.pay(&key.to_string())), 16);
-    proxy.pay("newer").send().ran(201);
-    assert_eq!(site.backend.executions(), paid + 2);
+    send_all(paid.iter().map(|payment| payment.via(&proxy)), 16);
+    proxy.pay("new").send().ran(201);
+    assert_eq!(site.backend.executions(), paid.len() + 2);
 }

@@ -19,7 +19,7 @@ fn an_event_with_an_unknown_outcome_is_parked_and_its_copies_acknowledged(store:
     let id = site.park(&event);
     assert_eq!(event.send().acknowledged().text(), "noted");
     proxy.audited("parked");
-    wait_until("an error in the log", || proxy.log().lines().any(|line| line.contains("ERROR") && line.contains(&id)));
+    proxy.logged(&["ERROR", &id]);
     proxy.wait_for_metric("onceward_parked_events", 1.0);
 
     let parked = site.show(&format!("events show {id}"));
@@ -75,10 +75,11 @@ fn a_discarded_event_stays_handled_until_it_is_released(store: Store) {
     let (site, proxy) = start(store, WEBHOOK);
     let event = proxy.event(json!({"id": "evt_1"}));
     let id = site.park(&event);
-    assert_mentions(&site.run(&format!("events discard {id} --force")).stderr, &["operator_discard", &id]);
+    assert_mentions(&site.run(&format!("events discard {id}")).stderr, &["operator_discard", &id]);
     event.send().acknowledged();
     assert_eq!((site.backend.executions(), site.list("events list").len()), (1, 0));
 
-    site.run(&format!("events release {id}"));
+    assert_mentions(&site.fails(&format!("events release {id}")), &["--force"]);
+    site.run(&format!("events release {id} --force"));
     event.send_until(|_| site.backend.executions() == 2).ran(201);
 }

@@ -210,3 +210,9 @@ fn server_sent_events_arrive_one_by_one() {
     drop(client);
     assert_eq!(server.read_to_close(), "");
 }
+
+#[test]
+fn no_tunnel_opens_for_requests_that_would_go_round_the_rules() {
+    let (_running, _client, _server, head) = open_stream("Connection: Upgrade\r\nUpgrade: h2c\r\n");
+    assert_hides(head, &["upgrade"]);
+}

@@ -95,7 +95,7 @@ impl Issuer {
 
     /// Also returns the public key, as PEM.
     fn with_key_pair(key_id: &str) -> (Issuer, String) {
-        let pair = rcgen::KeyPair::generate().unwrap();
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let mut header = Header::new(Algorithm::ES256);
         header.kid = Some(key_id.to_owned());
         (Issuer { header, key: EncodingKey::from_ec_der(pair.serialized_der()) }, pair.public_key_pem())

@@ -101,8 +101,9 @@ fn answers_that_race_their_deadline_never_run_twice_or_flip_back(store: Store) {
     let (site, owner) = start(store, "upstream = { timeout = '3s', give_up = '3s' }\ndefaults.wait = '0s'");
     let other = site.second_instance();
     let reader = other.as_ref().unwrap_or(&owner);
+    // One answer is surely in time, and the others come within 150 ms of the deadline.
     site.backend.script([Reply::charge()]);
-    site.backend.rule(|seen| Reply::charge().after_ms(2850 + 3 * seen.number as u64));
+    site.backend.rule(|seen| Reply::charge().after_ms(2850 + 4 * seen.number as u64));
     let payments: Vec<_> = (0..KEYS).map(|key| owner.pay(&format!("k{key}"))).collect();
     let firsts: Vec<_> = payments.iter().map(Request::spawn).collect();
     site.backend.wait_for_executions(KEYS);

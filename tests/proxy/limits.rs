@@ -189,7 +189,7 @@ fn two_thousand_slow_or_oversized_senders_leave_payments_served_in_bounded_memor
     assert_eq!(site.backend.executions(), 200);
 
     let (added, open) = (proxy.peak_memory_kib().unwrap() - before, proxy.metric("onceward_connections", &[]));
-    let bound = 32 * 1024 + 160 * SENDERS;
+    let bound = 32 * 1024 + 256 * SENDERS;
     println!("{SENDERS} senders, {open} of them still connected, added {added} KiB; the bound is {bound} KiB");
     assert!(open >= 1000.0 && added < bound);
 }

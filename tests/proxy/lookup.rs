@@ -63,26 +63,27 @@ fn absent_frees_the_key_only_after_release_after(store: Store) {
 
 #[test]
 fn a_lookup_that_began_before_release_after_frees_nothing() {
-    let (site, _proxy, payment) = with_lookup(Store::Embedded, ", absent = 404, release_after = '5s'");
-    let record = site.lose_answer(&payment);
+    let lookup = format!("defaults.lookup = {{ {FIND}, absent = 404, release_after = '6s' }}");
+    let (site, proxy) = start(Store::Embedded, &format!("upstream = {{ timeout = '6s', give_up = '6s' }}\n{lookup}"));
+    let payment = proxy.pay("k").json(json!({"reference": "7"}));
+    site.lose_answer(&payment);
     let sent = site.backend.last().began;
-    site.wait_past_deadline(&site.show(&format!("records show {record}")));
+    // Late enough that the lookup does not time out before `release_after`.
+    wait_until("time to pass", || sent.elapsed().as_millis() > 1500);
     let hold = Hold::default();
     site.backend.script([Reply::status(404).held(&hold)]);
     let retry = payment.spawn();
-    site.backend.wait_for_executions(2);
-    let began_early = sent.elapsed().as_millis() < 4800;
-    wait_until("release_after", || sent.elapsed().as_millis() > 5200);
+    wait_until("release_after", || sent.elapsed().as_millis() > 6200);
     hold.open();
-    let answer = retry.answer();
-    assert!(!began_early || answer.error() == Some("outcome_unknown"), "{answer:?}");
+    retry.answer().unknown();
+    assert_eq!((count(&site, "POST"), count(&site, "GET")), (1, 1));
 }
 
 #[test]
-fn a_lookup_that_finds_nothing_or_fails_keeps_the_key_shut() {
-    let (site, _proxy, payment) = with_lookup(Store::Embedded, ", release_after = '3s'");
-    let record = site.lose_answer(&payment);
-    site.wait_past_deadline(&site.show(&format!("records show {record}")));
+fn without_absent_a_lookup_that_finds_nothing_or_fails_keeps_the_key_shut() {
+    let (site, _proxy, payment) = with_lookup(Store::Embedded, "");
+    site.lose_answer(&payment);
+    wait_until("twice give_up", || site.backend.last().began.elapsed().as_secs() >= 6);
     for reply in [
         Reply::status(404),
         Reply::json(200, json!({"data": []})),

@@ -4,6 +4,7 @@
 
 mod admin;
 mod audit;
+mod commands;
 mod embedded_store;
 mod events;
 mod fingerprints;

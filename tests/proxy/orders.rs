@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use crate::support::*;
 
 /// A checkout, a way to ship, a browser's return URL and a webhook, which all name orders.
+/// Settings that follow belong to the webhook.
 fn shop(wait: &str) -> String {
     format!(
         "
@@ -165,14 +166,14 @@ fn a_busy_order_refuses_after_wait_and_uses_up_nothing(store: Store) {
 
 fn an_unknown_outcome_holds_its_order_until_it_is_settled(store: Store) {
     let (site, proxy) = start(store, &format!("upstream = {{ timeout = '3s', give_up = '3s' }}\n{}", shop("100ms")));
-    let [ran, never_ran, unclear] =
-        [7, 8, 9].map(|order| site.lose_answer(&checkout(&proxy, order, &format!("k{order}"))));
+    let requests = [proxy.post("/orders/7/ship").key("k7"), checkout(&proxy, 8, "k8"), checkout(&proxy, 9, "k9")];
+    let [ran, never_ran, unclear] = requests.map(|request| site.lose_answer(&request));
     site.wait_past_deadline(&site.show(&format!("records show {unclear}")));
     let paid = |order| event(&proxy, order, &format!("evt_{order}"), "paid");
     paid(7).send().refused(409, "order_busy");
     assert_has(&site.show("orders show 7"), json!({"state": null, "held_by": ran, "queued": []}));
 
-    site.write("answer.json", json!({"status": "succeeded"}).to_string());
+    site.write("answer.json", "{}");
     site.run(&format!("records resolve {ran} --status 201 --body answer.json"));
     site.run(&format!("records release {never_ran}"));
     assert_mentions(&site.fails(&format!("records resolve {unclear} --no-body")), &["--order"]);
@@ -184,7 +185,7 @@ fn an_unknown_outcome_holds_its_order_until_it_is_settled(store: Store) {
 }
 
 fn a_killed_proxy_holds_a_stateless_order_only_until_its_deadline(store: Store) {
-    let (site, mut proxy) = start(store, &format!("upstream = {{ timeout = '3s', give_up = '3s' }}\n{}", shop("1m")));
+    let (site, mut proxy) = start(store, &format!("{}timeout = '3s'\ngive_up = '3s'", shop("1m")));
     let began = std::time::Instant::now();
     let _in_flight = site.hold(&event(&proxy, 7, "evt_1", "receipt"));
     proxy.kill();

@@ -40,6 +40,8 @@ fn settling_early_or_releasing_an_answer_needs_force(store: Store) {
     for action in [format!("release {running}"), format!("resolve {running} --no-body"), format!("release {done}")] {
         assert_mentions(&site.fails(&format!("records {action}")), &["--force"]);
     }
+    let cut_off = site.lose_answer(&proxy.pay("cut off"));
+    assert_mentions(&site.fails(&format!("records release {cut_off}")), &["--force"]);
     proxy.pay("running").send().refused(409, "in_progress");
     proxy.pay("done").send().replayed(201);
 

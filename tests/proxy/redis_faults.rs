@@ -14,7 +14,7 @@ fn a_redis_that_could_forget_is_refused_with_the_fix_named() {
         ("--maxmemory 100mb --maxmemory-policy volatile-lru", "synced", "noeviction"),
         ("--appendonly no", "synced", "appendonly yes"),
         ("--appendfsync everysec", "synced", "appendfsync always"),
-        ("--appendonly no", "replicated", "replica"),
+        ("--maxmemory 100mb --maxmemory-policy allkeys-lru", "replicated", "noeviction"),
     ];
     for (args, durability, fix) in cases {
         let redis = RedisServer::start(&args.split(' ').collect::<Vec<_>>());
@@ -35,7 +35,7 @@ fn durability_is_checked_again_on_reconnect() {
     proxy.pay("before").send().ran(201);
     site.redis().run("CONFIG SET maxmemory 100mb maxmemory-policy allkeys-lru");
     site.redis().run("CLIENT KILL TYPE normal");
-    wait_until("the fix to be logged", || proxy.log().contains("noeviction"));
+    proxy.logged(&["noeviction"]);
     proxy.pay("k").send().refused(503, "store_unavailable");
     site.redis().run("CONFIG SET maxmemory-policy noeviction");
     proxy.pay("k").retry().ran(201);

@@ -61,6 +61,7 @@ fn a_claim_that_no_replica_holds_is_not_forwarded() {
     redis.replicas[0].kill();
     proxy.pay("k").send().refused(503, "store_unavailable");
     assert_eq!(site.backend.executions(), 1);
+    assert_mentions(&site.fails("check --store"), &["replica"]);
 
     redis.replicas[0].restart();
     redis.replicas[0].run(&format!("REPLICAOF 127.0.0.1 {}", redis.primary.port()));
@@ -87,12 +88,15 @@ fn swapped_roles_are_noticed_though_the_old_sockets_stay_open() {
 #[ignore = "needs redis-server"]
 fn payments_go_on_after_a_sentinel_failover() {
     let mut redis = Replicated::start(2, &[]);
-    let sentinel = redis.sentinel();
+    let live = [redis.sentinel(), redis.sentinel()];
     let dead_sentinel = Port::free();
-    let sentinels = [format!("redis://127.0.0.1:{}", dead_sentinel.number), sentinel.url()];
+    let sentinels = [format!("redis://127.0.0.1:{}", dead_sentinel.number), live[0].url(), live[1].url()];
     let (site, proxy) =
         start(Store::Embedded, &format!("store = {{ sentinels = {sentinels:?}, primary = 'payments' }}"));
     let traffic = Traffic::start(&[&proxy]);
+    for sentinel in &live {
+        wait_until("the Sentinels to meet", || sentinel.query::<String>("INFO sentinel").contains("sentinels=2"));
+    }
     redis.primary.kill();
     traffic.wait_for_more();
     traffic.assert_each_paid_once(&site, &proxy);

@@ -45,7 +45,7 @@ fn a_bad_config_is_reported_and_the_old_one_stays() {
     let (site, proxy) = start(Store::Embedded, REQUIRED);
     site.configure("route = [{ path = '/v1/charges', requierd = false }]");
     proxy.reload("error");
-    wait_until("the mistake to be logged", || proxy.log().contains("requierd"));
+    proxy.logged(&["requierd"]);
     proxy.post("/v1/charges").send().refused(400, "key_missing");
 }
 
@@ -56,10 +56,9 @@ fn a_change_that_needs_a_restart_is_named_and_forgets_no_key() {
     for (change, name) in
         [("workers = 3", "workers"), ("store.path = 'elsewhere'", "store"), ("client.auth = 'none'", "client")]
     {
-        let logged = proxy.log().len();
         site.configure(change);
         proxy.signal("HUP");
-        wait_until(name, || proxy.log()[logged..].lines().any(|line| line.contains(name) && line.contains("restart")));
+        proxy.logged(&[name, "restart"]);
         proxy.pay("k").send().replays(&first);
     }
 }

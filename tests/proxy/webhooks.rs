@@ -106,6 +106,7 @@ fn forged_stale_or_malformed_events_use_up_no_id(store: Store) {
         event.clone().header("stripe-signature", "t=,v1="),
         event.clone().without("stripe-signature"),
         event.clone().without("stripe-signature").at("//Hooks/"),
+        event.clone().without("stripe-signature").method("PUT"),
     ];
     let refuse_all = || forgeries.iter().for_each(|forgery| drop(forgery.send().refused(400, "signature_invalid")));
     refuse_all();

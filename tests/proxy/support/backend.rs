@@ -219,7 +219,8 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<Mute
 
 async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, state: Arc<Mutex<State>>) -> Result<(), Failure> {
     let service = service_fn(move |request| execute(request, state.clone()));
-    Ok(http1::Builder::new().serve_connection(TokioIo::new(socket), service).await?)
+    // Like a real backend, it goes on working when its caller has gone.
+    Ok(http1::Builder::new().half_close(true).serve_connection(TokioIo::new(socket), service).await?)
 }
 
 async fn execute(
@@ -246,7 +247,7 @@ async fn execute(
 
     let mut response = http::Response::builder().status(reply.status.ok_or("hanging up")?);
     for (name, value) in reply.headers {
-        response = response.header(name, value);
+        response = response.header(name, value.as_bytes());
     }
     if reply.body.is_none() {
         response = response.header("content-type", "application/json");

@@ -83,6 +83,13 @@ impl Proxy {
         String::from_utf8_lossy(&fs::read(self.stderr.path()).unwrap()).into_owned()
     }
 
+    /// Waits for a line on standard error that has all of `words`.
+    #[track_caller]
+    pub fn logged(&self, words: &[&str]) {
+        let has_them = |line: &str| words.iter().all(|word| line.contains(word));
+        wait_until(&format!("{words:?} in the log"), || self.log().lines().any(has_them));
+    }
+
     pub fn audit_text(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.stdout.path()).unwrap()).into_owned()
     }

@@ -20,11 +20,11 @@ impl Replicated {
         Replicated { primary, replicas }
     }
 
-    /// Starts a Sentinel that knows the primary as `payments`, and fails over on its own word.
+    /// Starts a Sentinel that knows the primary as `payments`.
     pub fn sentinel(&self) -> RedisServer {
         let sentinel = RedisServer::start(&["--appendonly", "no", "--sentinel"]);
         sentinel.run(&format!("SENTINEL MONITOR payments 127.0.0.1 {} 1", self.primary.port()));
-        sentinel.run("SENTINEL SET payments down-after-milliseconds 2000 failover-timeout 10000");
+        sentinel.run("SENTINEL SET payments down-after-milliseconds 2000 failover-timeout 5000");
         wait_until("the Sentinel to know the replicas", || {
             let known: Vec<Vec<String>> = sentinel.query("SENTINEL REPLICAS payments");
             known.iter().filter(|fields| fields.contains(&"ok".to_owned())).count() == self.replicas.len()
