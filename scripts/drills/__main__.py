@@ -6,7 +6,6 @@ import gc
 import shutil
 import sys
 import tempfile
-import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
@@ -78,7 +77,6 @@ def run_setups(
     results = []
     failures = []
     for setup in options.setups:
-        began = time.monotonic()
         stage = Stage(setup, folder / setup, options.binary, options.seed, proxy_count)
         try:
             results.append((stage, asyncio.run(asyncio.wait_for(drill(stage), options.time_limit))))
@@ -87,7 +85,7 @@ def run_setups(
         except TimeoutError:
             failures.append(f"{setup}: not finished within --time-limit, after {stage.requests:,} requests")
         failures += report.violations(stage)
-        print(f"{setup}: took {time.monotonic() - began:.0f} s", flush=True)
+        stage.announce("ended")
     return results, failures
 
 

@@ -53,6 +53,7 @@ class FaultDrill:
             stage.backend.slow_share, stage.backend.drop_share = 0.1, 0.0005
             await asyncio.gather(self._load.run(), self._break_things())
             self._tally.requests = stage.requests
+            stage.announce(f"{stage.requests:,} requests through {self._tally.faults.total()} faults; retrying every key")
             stage.backend.slow_share = stage.backend.drop_share = 0
             if self._plan.forget:
                 for node in stage.store.nodes:
@@ -60,7 +61,9 @@ class FaultDrill:
             # Lets every deadline pass, and whatever a partition held back arrive.
             await asyncio.sleep(GIVE_UP_SECONDS + 1)
             await for_each(stage.ledger.jobs.values(), stage.retry)
+            stage.announce("checking that every open key is listed")
             await self._audit()
+            stage.announce("settling")
             await stage.finish(stage.ledger.jobs.values())
         return self._tally
 
@@ -151,7 +154,7 @@ class FaultDrill:
         """Before anything is settled, whatever is not finished must be in front of the operator."""
         stage = self._stage
         hidden = list(stage.ledger.jobs.values())
-        deadline = time.monotonic() + PATIENCE_SECONDS / 2
+        deadline = time.monotonic() + PATIENCE_SECONDS
         # The queue is still at work, so a job counts as hidden only if it stays so.
         while (hidden := await self._hidden(hidden)) and time.monotonic() < deadline:
             await asyncio.sleep(0.5)

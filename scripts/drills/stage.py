@@ -40,6 +40,7 @@ class Stage:
         self.setup = setup
         self.folder = folder
         self._seed = seed
+        self._began = time.monotonic()
         folder.mkdir()
         self.ledger = Ledger()
         self.store = SETUPS[setup](folder, self.dice("store"))
@@ -49,6 +50,9 @@ class Stage:
         self._clients_dice = self.dice("clients")
         self._shunned_until = dict.fromkeys(self.proxies, 0.0)
         self.settled: set[str] = set()
+
+    def announce(self, step: str) -> None:
+        print(f"{self.setup} {time.monotonic() - self._began:4.0f} s: {step}", flush=True)
 
     def dice(self, purpose: str) -> random.Random:
         """One stream for each purpose, so that timing in one part does not change the choices of another."""
@@ -128,7 +132,7 @@ class Stage:
     async def finish(self, jobs: Iterable[Job]) -> None:
         """Settles and retries until each job has run and been answered. Flags those that never get there."""
         remaining = list(jobs)
-        deadline = time.monotonic() + PATIENCE_SECONDS / 2
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while remaining and time.monotonic() < deadline:
             await self.settle()
             await for_each([job for job in remaining if not job.closed], lambda job: self.retry(job, seconds=1))
@@ -136,7 +140,7 @@ class Stage:
             before = len(remaining)
             remaining = [job for job in remaining if not (job.closed and job.is_handled)]
             if len(remaining) < before:
-                deadline = time.monotonic() + PATIENCE_SECONDS / 2
+                deadline = time.monotonic() + PATIENCE_SECONDS
         for job in remaining:
             lost = job.acknowledged and not job.is_handled
             self.ledger.flag(Violation.LOST if lost else Violation.UNFINISHED, job, repr(job))

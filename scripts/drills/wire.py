@@ -43,6 +43,8 @@ class Connection(Messages):
 
     async def exchange(self, request: bytes, timeout: float) -> Reply | None:
         """Hangs up and gives None if no reply comes in time."""
+        if self.transport.is_closing():
+            return None
         loop = asyncio.get_running_loop()
         self._reply = loop.create_future()
         self.transport.write(request)
