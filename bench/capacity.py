@@ -1,0 +1,132 @@
+"""Scenarios about size rather than speed: large bodies, memory, and full stores."""
+
+import resource
+import socket
+import statistics
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+from .load import Keys, Traffic, send
+from .machine import MIB, PATIENCE_SECONDS, require, until
+from .nginx import BROKEN_PATH, Script
+from .payloads import SHAPES
+from .results import Figures, Rows, medians
+from .rig import EMBEDDED, ON_REDIS, STORES, Plan, Rig, Setup, started
+
+UNKNOWN_RECORDS = 100
+# What the proxy needs beside two sockets for each payment.
+SPARE_FILES = 128
+# Well within a listener's backlog.
+BURST = 500
+
+
+def fingerprints(plan: Plan) -> Rows:
+    rows: Rows = {}
+    with started(plan, replace(ON_REDIS, backend=Script())) as rig:
+        for shape in SHAPES:
+            small, large = (_cpu_ms_per_body(rig, shape, mib, 2 * plan.runs) for mib in (1, 10))
+            rows[shape] = {"small_body_ms": small, "large_body_ms": large, "growth": large / small}
+    return rows
+
+
+def _cpu_ms_per_body(rig: Rig, shape: str, mib: int, count: int) -> float:
+    first, respelled = (Traffic(body, kind) for kind, body in (SHAPES[shape](mib * MIB, n) for n in (1, 2)))
+    executed, costs_ms = rig.backend.executions(), []
+    for number in range(count):
+        key, before = f"{shape}-{mib}-{number}".replace(" ", "-"), rig.proxy.cpu_seconds()
+        answer = send(rig.proxy.port, first, key)
+        costs_ms.append((rig.proxy.cpu_seconds() - before) * 1000)
+        require(answer == (201, False), f"{mib} MiB of {shape} got status {answer[0]}")
+    # Hashing the bytes alone would be cheaper, and would not pass this.
+    require(send(rig.proxy.port, respelled, key) == (201, True), f"{mib} MiB of {shape}, respelled, was not replayed")
+    require(rig.backend.executions() == executed + count, f"{shape} did not run once for each key")
+    return statistics.median(costs_ms)
+
+
+def memory(plan: Plan) -> Rows:
+    return {store: _memory(plan, replace(setup, backend=Script())) for store, setup in STORES.items()}
+
+
+def _memory(plan: Plan, setup: Setup) -> Figures:
+    traffic, keys = Traffic(), Keys(0)
+    connected = min(plan.payments, (resource.getrlimit(resource.RLIMIT_NOFILE)[1] - SPARE_FILES) // 2)
+    with started(plan, setup) as rig, ExitStack() as stack:
+        require(send(rig.proxy.port, traffic, "first") == (201, False), "the proxy does not serve")
+        time.sleep(1)
+        idle_mib = rig.proxy.peak_mib()
+
+        def pay(numbers: range) -> list[socket.socket]:
+            clients = []
+            for number in numbers:
+                client = socket.create_connection(("127.0.0.1", rig.proxy.port), PATIENCE_SECONDS)
+                clients.append(stack.enter_context(client))
+                client.sendall(f"{traffic.head(keys.name(number))}\r\n{traffic.body}".encode())
+                if (number + 1) % BURST == 0 or number == numbers[-1]:
+                    _until_held(rig, number + 1)
+            return clients
+
+        rig.backend.ask("/hold")
+        # Where the limit on open files is too low for every client to stay, some hang up. Their payments go on.
+        for client in pay(range(plan.payments - connected)):
+            client.close()
+        clients = pay(range(plan.payments - connected, plan.payments))
+        rig.backend.ask("/resume")
+        answered = sum(client.recv(4096).startswith(b"HTTP/1.1 201") for client in clients)
+        require(answered == connected, f"{connected - answered} payments in flight failed")
+        require(rig.backend.executions() == plan.payments + 1, "payments in flight did not run once each")
+        return {
+            "idle_mib": idle_mib,
+            "in_flight": plan.payments,
+            "clients": connected,
+            "peak_mib": rig.proxy.peak_mib(),
+        }
+
+
+def _until_held(rig: Rig, count: int) -> None:
+    until(f"the backend holds {count} payments at once", lambda: rig.backend.unanswered() == count)
+
+
+def full_store(plan: Plan, setup: Setup) -> Rows:
+    """A full store, timed in turns with one that holds a tenth as much."""
+    step = plan.keys // 50
+    with started(plan, setup) as tenth, started(plan, setup) as full:
+        rigs = {"a tenth": (tenth, plan.keys // 10), "full": (full, plan.keys)}
+        for rig, keys in rigs.values():
+            for number in range(UNKNOWN_RECORDS):
+                send(rig.proxy.port, Traffic(path=BROKEN_PATH), f"unknown-{number}")
+            # The timed runs add keys too, and the middle one is at the stated size.
+            rig.fill(Traffic(connections=512), max(step, keys - step * plan.runs // 2))
+        runs = [[rig.fill(Traffic(), step) for rig, _ in rigs.values()] for _ in range(plan.runs)]
+        rows: Rows = {}
+        for index, (label, (rig, keys)) in enumerate(rigs.items()):
+            rows[label] = {"keys": keys, **medians([run[index] for run in runs]), **_commands(rig), **rig.finish()}
+    rows["full"]["kept"] = rows["full"]["per_second"] / rows["a tenth"]["per_second"]
+    return rows
+
+
+def _commands(rig: Rig) -> Figures:
+    def milliseconds(expected: int, *words: str) -> float:
+        start = time.monotonic()
+        found = len(rig.command("records", *words))
+        require(found == expected, f"`records {words[0]}` gave {found} records, not {expected}")
+        return (time.monotonic() - start) * 1000
+
+    return {
+        "list_ms": milliseconds(UNKNOWN_RECORDS, "list", "--state", "unknown"),
+        "find_ms": milliseconds(1, "find", "--key", rig.stored[0].name(0)),
+    }
+
+
+def expiry(plan: Plan) -> Rows:
+    """The same number of new keys every second, for six times their lifetime."""
+    ttl, per_second, sizes_mib = 2 * plan.seconds, max(plan.keys // 1000, 200), []
+    with started(plan, replace(EMBEDDED, rules=f'[defaults]\nttl = "{ttl}s"')) as rig:
+        for _ in range(6 * ttl):
+            next_second = time.monotonic() + 1
+            rig.fill(Traffic(), per_second)
+            sizes_mib.append(rig.file_bytes() / MIB)
+            time.sleep(max(0, next_second - time.monotonic()))
+        halfway, end = sizes_mib[3 * ttl - 1], sizes_mib[-1]
+        figures = {"keys": rig.backend.executions(), "halfway_mib": halfway, "end_mib": end, "growth": end / halfway}
+        return {"embedded": {"ttl_seconds": ttl, **figures}}

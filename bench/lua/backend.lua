@@ -1,0 +1,32 @@
+-- The backends that do more than answer at once.
+local backend = { held = false }
+local ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+local function drawn(first, last)
+  return function(length)
+    local bytes = {}
+    for i = 1, length do bytes[i] = ALPHABET:byte(math.random(first, last)) end
+    return string.char(unpack(bytes))
+  end
+end
+
+local random = { id = drawn(1, 62), word = drawn(37, 62), digits = drawn(2, 10) }
+
+-- In a template, <id24> stands for 24 random letters and digits; <word6> and <digits4> likewise.
+function backend.load(path)
+  local file = assert(io.open(path))
+  backend.template = file:read("*a")
+  file:close()
+end
+
+function backend.answer(delay)
+  ngx.req.read_body()
+  if delay > 0 then ngx.sleep(delay) end
+  while backend.held do ngx.sleep(0.5) end
+  local body = backend.template:gsub("<(%l+)(%d+)>", function(kind, length) return random[kind](tonumber(length)) end)
+  ngx.status = 201
+  ngx.header["Content-Length"] = #body
+  ngx.print(body)
+end
+
+return backend

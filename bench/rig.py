@@ -1,0 +1,161 @@
+"""A backend, a proxy and a store of their own, and timed runs against them that check themselves."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from . import load, nginx
+from .load import Keys, Traffic
+from .machine import Server, free_port, output, require, running, until
+from .redis import Redis, used_bytes
+from .results import Figures
+
+
+@dataclass(frozen=True)
+class Plan:
+    binary: Path
+    folder: Path
+    seconds: int
+    runs: int
+    keys: int
+    payments: int
+
+
+@dataclass(frozen=True)
+class Setup:
+    proxy: Literal["onceward", "nginx"] = "onceward"
+    # Without one, onceward uses its embedded store, and nginx is a plain proxy.
+    redis: Redis | None = field(default_factory=Redis)
+    backend: nginx.Script | None = None
+    tls: bool = False
+    admin: bool = False
+    # Parts of onceward's config.
+    client: str = 'auth = "static"'
+    store: str = ""
+    rules: str = ""
+
+
+ON_REDIS = Setup()
+EMBEDDED = Setup(redis=None)
+GATEWAY = Setup("nginx")
+NGINX = Setup("nginx", redis=None)
+STORES = {"Redis": ON_REDIS, "embedded": EMBEDDED}
+
+
+@contextmanager
+def started(plan: Plan, setup: Setup) -> Iterator["Rig"]:
+    with ExitStack() as stack:
+        yield Rig(plan, setup, stack)
+
+
+class Rig:
+    def __init__(self, plan: Plan, setup: Setup, stack: ExitStack) -> None:
+        self.setup = setup
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=plan.folder)))
+        self.admin_port = free_port()
+        # The keys that each fresh run is sure to have stored.
+        self.stored: list[Keys] = []
+        self._binary = plan.binary
+        self._config = self.folder / "onceward.toml"
+        for name in ("key.pem", "cert.pem", "public.pem"):
+            (self.folder / name).symlink_to(plan.folder / name)
+
+        upstream = stack.enter_context(nginx.backend(self.folder, setup.backend))
+        self.backend = nginx.Backend(upstream)
+        self._primaries, self._replicas = setup.redis.start(stack, self.folder) if setup.redis else ([], [])
+        if setup.proxy == "nginx":
+            proxy = nginx.proxy(self.folder, upstream, next(iter(self._primaries), None), setup.tls)
+        else:
+            port = free_port()
+            self._config.write_text(self._settings(port, upstream))
+            proxy = running([plan.binary, "serve", "--config", self._config], port, self.folder)
+        self.proxy = stack.enter_context(proxy)
+        self._empty_bytes = sum(map(used_bytes, self._primaries))
+
+    def _settings(self, port: int, upstream: Server) -> str:
+        setup = self.setup
+        return f"""
+            listen = "127.0.0.1:{port}"
+            {'tls = { cert = "cert.pem", key = "key.pem" }' if setup.tls else ""}
+            {f'admin.listen = "127.0.0.1:{self.admin_port}"' if setup.admin else ""}
+            upstream.url = "http://127.0.0.1:{upstream.port}"
+            [client]
+            {setup.client}
+            [store]
+            {setup.redis.settings(self._primaries) if setup.redis else 'path = "data"'}
+            {setup.store}
+            {setup.rules}"""
+
+    def command(self, *words: str) -> Any:
+        return json.loads(output(self._binary, *words, "--json", "--config", self._config))
+
+    def fresh(self, traffic: Traffic, seconds: int) -> Figures:
+        """A new key for each request, each of which must reach the backend once."""
+        keys = Keys(len(self.stored) + 1)
+        figures = self._timed(traffic, keys, seconds, executes=True)
+        # wrk drops its first request, and hangs up on its last ones.
+        self.stored.append(Keys(keys.series, 1, int(figures["requests"]) - 2 * traffic.connections))
+        return figures
+
+    def again(self, traffic: Traffic, keys: Keys, seconds: int) -> Figures:
+        """Stored keys, none of which may reach the backend."""
+        require(keys.count > 0, "too few keys were stored to retry them")
+        return self._timed(traffic, keys, seconds, executes=False)
+
+    def fill(self, traffic: Traffic, count: int) -> Figures:
+        """About `count` new keys, however long they take."""
+        return self.fresh(replace(traffic, limit=count + traffic.connections), seconds=3600)
+
+    def _timed(self, traffic: Traffic, keys: Keys, seconds: int, executes: bool) -> Figures:
+        origin = f"{'https' if self.setup.tls else 'http'}://127.0.0.1:{self.proxy.port}"
+        executed_before, cpu_before = self.backend.executions(), self.cpu_us()
+        if traffic.http2:
+            sent = load.h2load(origin, self.folder, traffic, keys)
+        else:
+            sent = load.wrk(origin, self.folder, traffic, keys, seconds)
+        require(sent.requests > 0 and sent.errors == 0, f"{sent.errors} errors, with {sent.requests} answers")
+
+        least, most = (sent.requests, sent.requests + traffic.connections) if executes else (0, 0)
+        executed = self._settled(executed_before + least) - executed_before
+        require(least <= executed <= most, f"{executed} executions for {sent.requests} answers")
+        costs = {name: (us - cpu_before[name]) / (executed or sent.requests) for name, us in self.cpu_us().items()}
+        return costs | {
+            "cpu_us": sum(costs.values()),
+            "requests": sent.requests,
+            "per_second": sent.requests / sent.seconds,
+            "p50_ms": sent.p50_ms,
+            "p99_ms": sent.p99_ms,
+        }
+
+    def _settled(self, least: int) -> int:
+        """The backend's count, once queued events and abandoned requests have run their course."""
+        until("every answered request has reached the backend", lambda: self.backend.executions() >= least)
+        until("the backend has answered", lambda: self.backend.unanswered() == 0)
+        before, count = -1, self.backend.executions()
+        while count != before:
+            time.sleep(0.05)
+            before, count = count, self.backend.executions()
+        return count
+
+    def cpu_us(self) -> Figures:
+        parts = {"proxy_us": [self.proxy], "redis_us": self._primaries, "replicas_us": self._replicas}
+        return {name: sum(map(Server.cpu_seconds, servers)) * 1e6 for name, servers in parts.items() if servers}
+
+    def file_bytes(self) -> int:
+        return sum(file.stat().st_size for file in (self.folder / "data").iterdir())
+
+    def finish(self) -> Figures:
+        """Stops the proxy, which folds the embedded store's journal into its file, and gives the bytes per key."""
+        self.proxy.stop()
+        if self._primaries:
+            size = sum(map(used_bytes, self._primaries)) - self._empty_bytes
+        elif self.setup.proxy == "onceward":
+            size = self.file_bytes()
+        else:
+            return {}
+        return {"key_bytes": size / self.backend.executions()}

@@ -1,0 +1,66 @@
+"""Results as Markdown tables, which also read well on a terminal."""
+
+from .results import Results, Rows
+from .targets import TARGETS
+
+# The figures that are shown, in order.
+HEADINGS = {
+    "ttl_seconds": "`ttl`, s",
+    "keys": "Keys",
+    "per_second": "Per second",
+    "kept": "× a tenth's",
+    "p50_ms": "p50, ms",
+    "p99_ms": "p99, ms",
+    "proxy_us": "Proxy, µs",
+    "redis_us": "Redis, µs",
+    "replicas_us": "Replicas, µs",
+    "cpu_us": "CPU, µs",
+    "ratio": "Ratio",
+    "key_bytes": "Bytes per key",
+    "list_ms": "`list`, ms",
+    "find_ms": "`find`, ms",
+    "small_body_ms": "1 MiB, ms",
+    "large_body_ms": "10 MiB, ms",
+    "idle_mib": "Idle, MiB",
+    "in_flight": "In flight",
+    "clients": "Clients connected",
+    "peak_mib": "Peak, MiB",
+    "halfway_mib": "Halfway, MiB",
+    "end_mib": "At the end, MiB",
+    "growth": "Growth",
+}
+
+
+def number(value: float) -> str:
+    decimals = 0 if value >= 100 or isinstance(value, int) else 1 if value >= 10 else 2
+    return f"{value:,.{decimals}f}"
+
+
+def table(*lines: list[str]) -> str:
+    """The first line is the heading, and every column but the first is set to the right."""
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    padded = (
+        [cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])] for cells in (lines[0], rule, *lines[1:])
+    )
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
+
+
+def figures(rows: Rows) -> str:
+    shown = [name for name in HEADINGS if any(name in row for row in rows.values())]
+    lines = ([label, *(number(row[name]) if name in row else "" for name in shown)] for label, row in rows.items())
+    return table(["", *(HEADINGS[name] for name in shown)], *lines)
+
+
+def targets(results: Results) -> str:
+    lines = [
+        [
+            target.about,
+            number(target.value(results)),
+            f"{'≥' if target.at_least else '≤'} {target.bound:g}",
+            "yes" if target.holds(results) else "**no**",
+        ]
+        for target in TARGETS
+        if target.scenario in results
+    ]
+    return table(["Target", "Measured", "Bound", "Holds"], *lines) if lines else ""

@@ -1,0 +1,52 @@
+"""What the figures are held against."""
+
+from dataclasses import dataclass
+
+from .payloads import SHAPES
+from .results import Results
+from .rig import STORES
+
+
+@dataclass(frozen=True)
+class Target:
+    about: str
+    scenario: str
+    row: str
+    figure: str
+    bound: float
+    # A row by whose same figure this one is divided.
+    over: str | None = None
+    at_least: bool = False
+
+    def value(self, results: Results) -> float:
+        rows = results[self.scenario].rows
+        return rows[self.row][self.figure] / (rows[self.over][self.figure] if self.over else 1)
+
+    def holds(self, results: Results) -> bool:
+        return self.value(results) >= self.bound if self.at_least else self.value(results) <= self.bound
+
+
+_FULL = {store: f"full-{store.lower()}" for store in STORES}
+
+TARGETS = [
+    Target("Fresh on Redis, CPU × the gateway's", "core", "Redis", "ratio", 0.45),
+    Target("Fresh on synced Redis, CPU × the gateway's", "durable", "Redis, synced", "ratio", 0.55),
+    Target("Fresh on embedded, CPU × the gateway's", "core", "embedded", "ratio", 0.65),
+    *(Target(f"Retry on {s}, CPU × the gateway's", "core", f"{s}: retry", "ratio", 0.40) for s in STORES),
+    *(Target(f"Storm on {s}, CPU × the gateway's", "core", f"{s}: storm", "ratio", 0.30) for s in STORES),
+    Target("Fresh on Redis, p99 × the gateway's", "core", "Redis", "p99_ms", 1, over="gateway"),
+    Target("Redis bytes per key × the gateway's", "core", "Redis", "key_bytes", 0.65, over="gateway"),
+    Target("Passing through, CPU × plain nginx's", "pass", "onceward", "ratio", 1.15),
+    *(
+        Target(f"A {how} webhook on {s}, CPU × an API request's", "webhooks", f"{s}, {how}", "ratio", 2)
+        for how in ("direct", "queued")
+        for s in STORES
+    ),
+    # Ten times, with room for sorting and for a body that has outgrown the processor's caches.
+    *(Target(f"10 MiB of {shape}, CPU × that of 1 MiB", "fingerprints", shape, "growth", 15) for shape in SHAPES),
+    *(Target(f"Idle on {s}, MiB", "memory", s, "idle_mib", 25) for s in STORES),
+    *(Target(f"Payments in flight on {s}, MiB", "memory", s, "peak_mib", 500) for s in STORES),
+    *(Target(f"Full {s}, throughput × a tenth's", _FULL[s], "full", "kept", 0.7, at_least=True) for s in STORES),
+    *(Target(f"Full {s}, `records list --state unknown`, ms", _FULL[s], "full", "list_ms", 1000) for s in STORES),
+    Target("Under expiry, the files' final size × that at halfway", "expiry", "embedded", "growth", 1.05),
+]
