@@ -13,6 +13,7 @@ use crate::cli::Failure;
 use crate::cli::verify::client::Client;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const LINE_WIDTH: usize = 100;
 
 pub struct Tour {
     pub backend: SocketAddr,
@@ -121,8 +122,9 @@ impl Post {
     fn curl(&self, address: SocketAddr) -> String {
         // curl calls a body a form by itself.
         let headers = self.headers.iter().filter(|(_, value)| !value.ends_with("urlencoded"));
-        let headers: String = headers.map(|(name, value)| format!("-H '{name}: {value}' ")).collect();
-        format!("  curl -i 'http://{address}{}' -d '{}' \\\n    {}", self.path, self.body, headers.trim_end())
+        let headers: Vec<_> = headers.map(|(name, value)| format!("-H '{name}: {value}'")).collect();
+        let headers = headers.join(if headers.concat().len() < LINE_WIDTH { " " } else { " \\\n    " });
+        format!("  curl -i 'http://{address}{}' -d '{}' \\\n    {headers}", self.path, self.body)
     }
 }
 

@@ -72,7 +72,7 @@ impl<'a> Session<'a> {
                     .to_owned(),
             })
         })?;
-        let ids_count_up = answers.windows(2).all(|pair| ids_between(&identity, &pair[0], &pair[1]) == Some(0));
+        let ids_count_up = answers.windows(2).all(|pair| identity.ids_between(&pair[0], &pair[1]) == Some(0));
         let session =
             Self { target, identity, quickest, slowest, ids_count_up, ignores_keys: false, replays_match: false };
         let fields = session.identity.describe(&target.redactor);
@@ -160,15 +160,15 @@ impl<'a> Session<'a> {
     async fn hang_up(&self) -> Finding {
         for _ in 0..ROUNDS {
             let before = if self.ids_count_up { Some(self.execute(&new_key()).await?) } else { None };
-            let (retry, proven) = self.abandon_and_retry().await?;
+            let (retry, proof) = self.abandon_and_retry().await?;
             let evidence = format!("the retry got {}", self.show(&retry));
-            if proven {
-                return Ok(format!("{evidence}, the abandoned request's own answer"));
+            if let Some(proof) = proof {
+                return Ok(format!("{evidence}, {proof}"));
             }
             let Some(before) = before else {
                 return Ok(format!("{evidence}. Whether the abandoned request ran too cannot be seen from outside"));
             };
-            match ids_between(&self.identity, &before, &retry) {
+            match self.identity.ids_between(&before, &retry) {
                 Some(0) => return Ok(format!("{evidence}, and the ids, which count up, show no other execution")),
                 Some(1) => {}
                 _ => return unclear(format!("{evidence} after {}: is there other traffic?", self.show(&before))),
@@ -177,8 +177,8 @@ impl<'a> Session<'a> {
         self.fail(Fault::LostOnHangUp, format!("ids count up, yet {ROUNDS} times a hang-up and its retry took two"))
     }
 
-    /// Returns the retry's answer, and whether that is known to be the abandoned request's.
-    async fn abandon_and_retry(&self) -> Result<(Answer, bool), Setback> {
+    /// Returns the retry's answer, and how it is known to be the abandoned request's, if it is.
+    async fn abandon_and_retry(&self) -> Result<(Answer, Option<&'static str>), Setback> {
         let (key, client) = (new_key(), &self.target.client);
         let request = self.target.request(&self.target.original, Some(&key)).map_err(Setback::Unclear)?;
         let stream = client.connect().await.map_err(Setback::Unclear)?;
@@ -201,8 +201,11 @@ impl<'a> Session<'a> {
             self.expect_replay(early, &retry, Fault::LostOnHangUp, "a request and its retry")?;
         }
         self.expect_replay(&retry, &self.retry(&key).await?, Fault::LostOnHangUp, "retries after a hang-up")?;
-        let proven = early.is_some() || retry.marked_as_replay;
-        Ok((retry, proven))
+        let proof = match early {
+            Some(_) => Some("as did the first request, which was answered too quickly to abandon"),
+            None => retry.marked_as_replay.then_some("a replay of the abandoned request's answer"),
+        };
+        Ok((retry, proof))
     }
 
     async fn second_client(&self) -> Finding {
@@ -327,10 +330,6 @@ async fn execute(target: &Target, variant: &Variant, key: &str, what: &str) -> R
         _ => "It must succeed each time that it is sent with a new key: check the URL, -H, -d and --key",
     };
     unclear(format!("{what} got {}. {advice}", answer.status))
-}
-
-fn ids_between(identity: &Identity, earlier: &Answer, later: &Answer) -> Option<u64> {
-    identity.serial(later)?.checked_sub(identity.serial(earlier)?)?.checked_sub(1)
 }
 
 fn is_in_progress(status: StatusCode) -> bool {

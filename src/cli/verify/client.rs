@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 
-use crate::upstream::{Origin, Stream};
+use crate::net::{Origin, Stream};
 
 const MAX_ANSWER_BYTES: usize = 1024 * 1024;
 

@@ -142,10 +142,15 @@ impl Identity {
         }
     }
 
-    /// The number that ends an answer's id, as in `ch_17`.
-    pub fn serial(&self, answer: &Answer) -> Option<u64> {
-        let id = self.value(answer).filter(|_| self.are_ids)?;
-        id.rsplit(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+    /// How many ids lie between those of two answers, if they are a counter behind one prefix, as `ch_17` is.
+    pub fn ids_between(&self, earlier: &Answer, later: &Answer) -> Option<u64> {
+        let split = |answer| {
+            let id = self.value(answer).filter(|_| self.are_ids)?;
+            let (prefix, digits) = id.split_at(id.trim_end_matches(|letter: char| letter.is_ascii_digit()).len());
+            Some((prefix, digits.parse::<u64>().ok()?))
+        };
+        let (earlier, later) = (split(earlier)?, split(later)?);
+        later.1.checked_sub(earlier.1)?.checked_sub(1).filter(|_| earlier.0 == later.0)
     }
 
     pub fn describe(&self, redactor: &Redactor) -> String {
@@ -186,6 +191,14 @@ mod tests {
         let template = r#"{"pspReference":"pN","requestId":"rN","at":N}"#;
         assert_eq!(likeness(template, r#"{"pspReference":"p1","requestId":"r9","at":9}"#), Likeness::Same);
         assert_eq!(likeness(template, r#"{"pspReference":"p9","requestId":"r9","at":9}"#), Likeness::Different);
+    }
+
+    #[test]
+    fn random_ids_that_end_in_rising_digits_are_no_counter() {
+        let answers = ["ch_9", "ch_11", "f3a12"].map(|id| answer(&format!(r#"{{"id":"{id}"}}"#)));
+        let identity = Identity::learn(&answers, None).unwrap();
+        assert_eq!(identity.ids_between(&answers[0], &answers[1]), Some(1));
+        assert_eq!(identity.ids_between(&answers[1], &answers[2]), None);
     }
 
     #[test]
