@@ -29,8 +29,8 @@ const ACTIONS = {
     release: {
       label: "Release",
       states: ["unknown", "running", "reserved", "done"],
-      title: "Release: it never ran",
-      text: "The next retry will reach the backend. If the first request did run, it will have run twice.",
+      title: "Release this key",
+      text: "Only if it never ran: the next retry will reach the backend, and could otherwise charge twice.",
       done: "Released. One retry may run.",
       dangerous: true,
     },
@@ -66,6 +66,7 @@ const ACTIONS = {
 const $ = (id) => document.getElementById(id);
 const number = (value) => value?.toLocaleString() ?? "–";
 const clock = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const day = (time) => new Date(time).toLocaleDateString([], { dateStyle: "medium" });
 
 let token = sessionStorage.getItem(TOKEN_ITEM);
 let minutes = [];
@@ -248,35 +249,35 @@ function showList(id, { value, reason }, whenEmpty) {
 function rowsOf(id, value) {
   if (id !== "found") return value.map((item) => row(id === "parked" ? "events" : "records", item));
   // A settled record no longer holds its key.
-  const rows = (collection) => value[collection].map((item) => row(collection, { ...item, key: item.key ?? searchedKey }));
+  const rows = (collection) => value[collection].map((item) => row(collection, { key: searchedKey, ...item }));
   return Object.keys(ACTIONS).flatMap(rows);
 }
 
 function row(collection, item) {
-  const key = [item.key ?? item.id].flat().join(" ");
+  const key = item.key || item.id;
   const line = (...children) => html("div", { class: "hint" }, ...children);
   const kept = Object.entries(item.keep ?? {}).map(([name, value]) =>
     line(`${name.replace(/^\w+:\/?/, "")} `, html("code", {}, String(value))),
   );
   const attempts = item.attempts && line(item.attempts === 1 ? "1 attempt" : `${number(item.attempts)} attempts`);
   const request = item.endpoint ?? [item.method, item.path].join(" ").trim();
+  const kind = collection === "events" ? "Webhook event" : "API request";
   const needsAttention = ["unknown", "parked"].includes(item.state);
-  const time = new Date(item.time);
   const buttons = Object.entries(ACTIONS[collection])
     .filter(([, action]) => action.states.includes(item.state))
     .map(([name, action]) => {
       const button = html("button", { type: "button", "aria-label": `${action.label} ${key}` }, action.label);
-      button.addEventListener("click", () => openDialog({ collection, name, action, id: item.id, key }));
+      button.addEventListener("click", () => openDialog({ collection, name, action, item, key }));
       return button;
     });
   const cells = [
     [html("code", {}, key), line(html("code", { class: "id" }, item.id))],
-    [request ? html("code", {}, request) : line(collection === "events" ? "An event" : "A request"), ...kept, attempts],
+    [request ? html("code", {}, request) : line(kind), ...kept, attempts],
     [
       html("span", { class: needsAttention ? "badge warning" : "badge" }, item.state),
       line(item.status ? `Answered ${item.status}` : (CAUSES[item.cause] ?? item.cause)),
     ],
-    item.time ? [html("time", { datetime: item.time, title: item.time }, clock(time)), line(time.toLocaleDateString())] : [],
+    item.time ? [html("time", { datetime: item.time, title: item.time }, clock(item.time)), line(day(item.time))] : [],
     buttons,
   ];
   return html("tr", {}, ...cells.map((cell) => html("td", {}, ...cell)));
@@ -286,14 +287,15 @@ function row(collection, item) {
 
 function openDialog(request) {
   pending = request;
-  const { action, name, key } = request;
+  const { action, name, item, key } = request;
   $("action").reset();
   $("dialog-title").textContent = action.title;
   $("dialog-subject").textContent = key;
   $("dialog-text").textContent = action.text;
   $("action-error").textContent = "";
   $("answer").hidden = $("answer").disabled = $("no-body-choice").hidden = name !== "resolve";
-  $("order-choice").hidden = !action.asksOrder;
+  $("order-choice").hidden = !(action.asksOrder && item.order_to);
+  $("order-to").textContent = item.order_to ?? "";
   $("force-choice").hidden = true;
   $("confirm").textContent = action.label;
   $("confirm").className = action.dangerous ? "danger" : "primary";
@@ -322,13 +324,14 @@ async function submitAction() {
   const isStillOpen = () => pending === request && $("dialog").open;
   $("confirm").disabled = true;
   try {
-    await call(`${request.collection}/${encodeURIComponent(request.id)}`, actionBody(request.name));
+    await call(`${request.collection}/${encodeURIComponent(request.item.id)}`, actionBody(request.name));
     if (isStillOpen()) $("dialog").close();
     notify(request.action.done);
   } catch (error) {
     if (!isStillOpen()) return notify(error.message);
     $("action-error").textContent = error.message;
     if (error.status === 409) $("force-choice").hidden = false;
+    $(error.status === 409 ? "force" : "cancel").focus();
   } finally {
     $("confirm").disabled = false;
     if (token) refresh();
