@@ -132,7 +132,6 @@ fn settings() -> BTreeSet<String> {
         signature = {}
         ack = {}
         secret = {}
-        authorization = {}
         order = { id = {} }
     ";
     // These are looked for only to say where they belong.

@@ -176,7 +176,7 @@ impl<S: Store> Desk<'_, S> {
                 _ if matches!(instruction.action, Action::Redeliver) => {
                     self.ledger.write(id, found.version, &next).await?
                 }
-                Record::Open(open) => settle(self.ledger, id, found.version, open, &next).await?,
+                Record::Open(open) => settle(self.ledger, id, found.version, open, &next, self.order_states).await?,
                 _ => self.ledger.write(id, found.version, &next).await?,
             };
             if let Written::As(_) = written {

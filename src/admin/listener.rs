@@ -42,7 +42,8 @@ pub async fn listen(listener: TcpListener, worker: Arc<Worker>) {
 }
 
 async fn answer(worker: Arc<Worker>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-    let desk = Desk { ledger: &worker.gate.ledger, audit: &worker.audit };
+    let live = worker.app.live.load_full();
+    let desk = Desk { ledger: &worker.gate.ledger, audit: &worker.audit, order_states: &live.settings.order_states };
     let file = |media, text: &'static str| (StatusCode::OK, media, Bytes::from(text));
     let (status, media, body) = match request.uri().path() {
         path if path.starts_with("/api/") => {

@@ -17,4 +17,5 @@ use crate::telemetry::Audit;
 pub struct Desk<'a, S> {
     pub ledger: &'a Ledger<S>,
     pub audit: &'a Audit,
+    pub order_states: &'a [String],
 }

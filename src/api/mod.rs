@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 use http::header::ACCEPT_ENCODING;
 
-use crate::app::{Call, Handled, Live, Reply};
+use crate::app::{Account, Call, Handled, Reply};
 use crate::config::{Mode, Rule, Target};
 use crate::gate::Attempt;
 use crate::identity::Client;
@@ -29,9 +29,9 @@ pub struct Matched<'a> {
     pub query: &'a str,
 }
 
-pub async fn handle(call: &mut Call<'_>, live: &Live, matched: &Matched<'_>) -> Result<Handled, Problem> {
+pub async fn handle(call: &mut Call<'_>, matched: &Matched<'_>) -> Result<Handled, Problem> {
     let Matched { rule, path, query, .. } = *matched;
-    let worker = call.worker;
+    let Account { worker, live, .. } = call.account;
     let (limits, gate) = (&live.settings.limits, &worker.gate);
     let route = rule.pattern.as_ref().map(|pattern| (pattern, path));
     if !may_concern(rule, &Message { query, route, ..Message::new(&call.head.headers, &[]) })? {
@@ -50,8 +50,9 @@ pub async fn handle(call: &mut Call<'_>, live: &Live, matched: &Matched<'_>) -> 
         Some(key) => {
             let client = live.identity.client(&request, &gate.upstream).await?;
             let id = record_id(rule, path, &client, key);
-            (call.record, call.client) = (Some(id), Some(client.credentials.unwrap_or(client.digest)));
-            let repeats = call.worker.app.retries.count(id, limits.retries_per_key, gate.ledger.now());
+            (call.account.facts.record, call.account.facts.client) =
+                (Some(id), Some(client.credentials.unwrap_or(client.digest)));
+            let repeats = worker.app.retries.count(id, limits.retries_per_key, gate.ledger.now());
             if repeats > u64::from(limits.retries_per_key.count) {
                 return Err(Code::RateLimited.about(id));
             }
@@ -63,7 +64,7 @@ pub async fn handle(call: &mut Call<'_>, live: &Live, matched: &Matched<'_>) -> 
             (id, Print { fingerprint, credentials: client.credentials })
         }
         None if rule.required => return Err(missing(rule)),
-        None if order.is_some() => (*call.record.insert(gate.unique_id(Kind::Record)), Print::default()),
+        None if order.is_some() => (*call.account.facts.record.insert(gate.unique_id(Kind::Record)), Print::default()),
         None => return Ok(Handled::PASS),
     };
 
@@ -80,17 +81,21 @@ pub async fn handle(call: &mut Call<'_>, live: &Live, matched: &Matched<'_>) -> 
             let needed =
                 |name: &_| rule.key.selectors.iter().chain(live.settings.client.selectors()).any(|s| s.is_header(name));
             let mut request = call.outgoing(body, rule.mode, matched.target, needed);
-            if replayable && rule.mode == Mode::Enforce {
-                // So that any retry can read the stored answer.
+            if rule.mode == Mode::Enforce {
+                // So that conditions, and any retry, can read the answer.
                 request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-                if let Some(name) = &rule.send_key
+                if let Some(name) = rule.send_key.as_ref().filter(|_| replayable)
                     && let Ok(derived) = HeaderValue::try_from(key::derived(id))
                 {
                     request.headers_mut().insert(name, derived);
                 }
             }
             let (policy, target) = (rule.policy.clone(), matched.target.clone());
-            gate.run(Box::new(Attempt { id, open: Arc::new(open), request, policy, target, lookup, replayable })).await
+            gate.run(
+                Box::new(Attempt { id, open: Arc::new(open), request, policy, target, lookup, replayable }),
+                &call.account,
+            )
+            .await
         }
     };
     let mut handled =

@@ -7,24 +7,21 @@ use http::request::Parts;
 use http::{HeaderName, Request, Response};
 use tokio::time::timeout;
 
-use super::Worker;
+use super::Account;
 use super::forwarding::{Peer, prepare};
 use crate::config::{Limits, Mode, Target};
 use crate::gate::Outcome;
 use crate::protocol::answer::Answer;
-use crate::protocol::id::{Digest, Id};
+use crate::protocol::id::Id;
 use crate::protocol::problem::{Code, Problem};
 use crate::telemetry::Label;
 use crate::upstream::{Body, Unfilled};
 
 pub struct Call<'a> {
-    pub worker: &'a Worker,
+    pub account: Account<'a>,
     pub peer: &'a Peer,
     pub head: Parts,
     pub body: Body,
-    /// For the audit trail, once they are known.
-    pub record: Option<Id>,
-    pub client: Option<Digest>,
 }
 
 pub struct Handled {
@@ -45,7 +42,7 @@ pub enum Reply {
 impl Call<'_> {
     /// On failure the body is still whole, for observe mode to pass on.
     pub async fn read_body(&mut self, limits: &Limits) -> Result<Bytes, Problem> {
-        let mut fill = std::pin::pin!(self.body.fill(limits.request, Some(&self.worker.app.budget)));
+        let mut fill = std::pin::pin!(self.body.fill(limits.request, Some(&self.account.worker.app.budget)));
         // Most bodies come with their head, and need no timer.
         let filled = match fill.as_mut().now_or_never() {
             Some(filled) => filled,
@@ -104,22 +101,5 @@ impl Handled {
 impl From<Problem> for Handled {
     fn from(problem: Problem) -> Self {
         Self { label: Label::Refused(problem.code), reply: Reply::Refused(problem) }
-    }
-}
-
-impl From<&Outcome> for Label {
-    fn from(outcome: &Outcome) -> Self {
-        match outcome {
-            Outcome::Executed(_) => Self::Executed,
-            Outcome::Released(_) => Self::Released,
-            Outcome::Unknown(_) => Self::Unknown,
-            Outcome::Late => Self::Refused(Code::InProgress),
-            Outcome::Replayed(_) => Self::Replayed,
-            Outcome::LookedUp(_) => Self::LookedUp,
-            Outcome::Queued => Self::Queued,
-            Outcome::Parked => Self::Parked,
-            Outcome::Stopped => Self::Refused(Code::OrderState),
-            Outcome::Refused(problem) => Self::Refused(problem.code),
-        }
     }
 }

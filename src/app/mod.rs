@@ -1,5 +1,6 @@
 //! What the callers of the gate share: the settings in force, each worker's parts, and the request in hand.
 
+mod account;
 mod call;
 mod forwarding;
 mod retries;
@@ -10,10 +11,11 @@ use std::sync::atomic::AtomicBool;
 use arc_swap::ArcSwap;
 use quick_cache::sync::Cache;
 
+pub use self::account::{Account, Facts};
 pub use self::call::{Call, Handled, Reply};
 pub use self::forwarding::Peer;
 use self::retries::Retries;
-use crate::config::{Limits, Settings};
+use crate::config::{Limits, Rule, Settings};
 use crate::gate::{Common, Gate};
 use crate::gauge::Gauge;
 use crate::identity::Identity;
@@ -44,9 +46,8 @@ pub struct App {
 pub struct Live {
     pub settings: Settings,
     pub identity: Identity,
-    /// In the order of `settings.routes.all()`.
-    pub route_meters: Vec<Meter>,
-    pub webhook_meters: Vec<Meter>,
+    /// One for each of `settings.webhooks`, then one for each of `settings.routes.all()`.
+    pub meters: Vec<Meter>,
     /// Webhook senders' certificates, by URL.
     pub certificates: Cache<String, Arc<Certificate>>,
 }
@@ -104,11 +105,11 @@ impl Live {
         /// A sender has one or two in use at a time.
         const CERTIFICATES: usize = 256;
 
-        let meter = |route| Meter::new(route, metrics.clone());
+        let webhooks = settings.webhooks.iter().map(|endpoint| endpoint.pattern.text());
+        let rules = webhooks.chain(settings.routes.all().map(Rule::label));
         Self {
             identity: Identity::new(settings.client.clone()),
-            route_meters: settings.routes.all().map(|rule| meter(rule.label())).collect(),
-            webhook_meters: settings.webhooks.iter().map(|endpoint| meter(endpoint.pattern.text())).collect(),
+            meters: rules.map(|rule| Meter::new(rule, metrics.clone())).collect(),
             certificates: Cache::new(CERTIFICATES),
             settings,
         }

@@ -69,7 +69,7 @@ impl Operator {
     }
 
     pub fn desk(&self) -> Desk<'_, AnyStore> {
-        Desk { ledger: &self.ledger, audit: &self.audit }
+        Desk { ledger: &self.ledger, audit: &self.audit, order_states: &self.order_states }
     }
 
     pub async fn list(&self, kind: Kind, state: Option<State>, args: FilterArgs) -> Result<ExitCode, Failure> {

@@ -42,6 +42,8 @@ pub struct Jwt {
     pub issuer: String,
     pub audience: Vec<String>,
     pub claim: String,
+    /// `credentials` as written: the first that is present holds the token.
+    pub places: Vec<Selector>,
 }
 
 #[derive(Clone)]
@@ -64,8 +66,14 @@ impl ClientRules {
     pub(super) fn read(table: &Table, flag: Option<Item>) -> Self {
         let kind = flag.or(table.get("auth")).or_else(|| table.need("auth", CHOICES));
         let kind = kind.read(|item| item.choice(&["static", "rotating", "none"].map(|name| (name, name))));
+        let usual = |texts: &[&str]| texts.iter().filter_map(|text| text.parse().ok()).collect::<Vec<_>>();
+        let credentials = table.get("credentials").read(|list| list.at_least_one(|item| item.selector(None)));
+        let credentials =
+            credentials.unwrap_or_else(|| usual(&["header:Authorization", "header:X-API-Key", "header:Api-Key"]));
+        let scope =
+            table.get("scope").read(|item| item.selectors(None)).unwrap_or_else(|| usual(&["header:Stripe-Account"]));
         let verifiers = [
-            table.get("jwt").map(|item| Jwt::read(&item.table()).map(|jwt| Auth::Jwt(Box::new(jwt)))),
+            table.get("jwt").map(|item| Jwt::read(&item.table(), &credentials).map(|jwt| Auth::Jwt(Box::new(jwt)))),
             table.get("auth_url").map(|item| AuthUrl::read(&item.table()).map(Auth::Url)),
             table.get("account").map(|item| item.selector(None).map(Auth::Account)),
         ];
@@ -83,13 +91,11 @@ impl ClientRules {
             _ => Auth::Static,
         };
 
-        let credentials = table.get("credentials").read(|list| list.at_least_one(|item| item.selector(None)));
-        let scope = table.get("scope").read(|item| item.selectors(None));
         if matches!(auth, Auth::None) {
             table.forbid(&["credentials"], r#"has no effect with auth = "none""#);
         }
         let travels = |selector: &Selector| matches!(selector, Selector::Header(_) | Selector::Cookie(_));
-        if matches!(auth, Auth::Url(_)) && !credentials.iter().chain(&scope).flatten().all(travels) {
+        if matches!(auth, Auth::Url(_)) && !credentials.iter().chain(&scope).all(travels) {
             table.complain::<()>(
                 "auth_url",
                 "can pass on only `header:` and `cookie:` values; use those in `credentials` and `scope`",
@@ -97,8 +103,8 @@ impl ClientRules {
         }
         Self {
             auth,
-            credentials: sources(credentials, &["header:Authorization", "header:X-API-Key", "header:Api-Key"]),
-            scope: sources(scope, &["header:Stripe-Account"]),
+            credentials: sources(credentials),
+            scope: sources(scope),
             accept_rules: table.get("accept_rules").read(Item::words),
         }
     }
@@ -130,8 +136,7 @@ impl ClientRules {
 }
 
 /// Sorted, so that the order in the file changes nobody's identity.
-fn sources(given: Option<Vec<Selector>>, default: &[&str]) -> Vec<Source> {
-    let selectors = given.unwrap_or_else(|| default.iter().filter_map(|text| text.parse().ok()).collect());
+fn sources(selectors: Vec<Selector>) -> Vec<Source> {
     let mut sources: Vec<_> =
         selectors.into_iter().map(|selector| Source { name: selector.to_string(), selector }).collect();
     sources.sort_by(|a, b| a.name.cmp(&b.name));
@@ -144,7 +149,7 @@ fn names(sources: &[Source]) -> Vec<String> {
 }
 
 impl Jwt {
-    fn read(table: &Table) -> Option<Self> {
+    fn read(table: &Table, places: &[Selector]) -> Option<Self> {
         let issuer = table.need("issuer", "give the `iss` that tokens must have").read(Item::words);
         let audience =
             table.need("audience", "give the `aud` that tokens must have").read(|list| list.at_least_one(Item::words));
@@ -169,7 +174,7 @@ impl Jwt {
                 table.complain("jwks_url", "or `public_key` or `secret` is needed; give exactly one")
             }
         };
-        Some(Self { keys: keys?, issuer: issuer?, audience: audience?, claim })
+        Some(Self { keys: keys?, issuer: issuer?, audience: audience?, claim, places: places.to_vec() })
     }
 }
 

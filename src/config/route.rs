@@ -160,6 +160,17 @@ impl Rule {
         // A refreshed token in the query or body is still the same request.
         let tokens = shared.client.credentials.iter().map(|source| source.selector.clone()).filter(in_fingerprint);
 
+        let same_on_retries = |selector: &Selector| {
+            let compared = matches!(selector, Selector::Path(_))
+                || in_fingerprint(selector) && !ignore.iter().flatten().any(|ignored| ignored == selector);
+            if !(compared || key.selectors.iter().chain(shared.client.selectors()).any(|own| own == selector)) {
+                return Err(format!(
+                    "{selector} may differ on a retry, which would look up another payment; use the key, or a value in the fingerprint"
+                ));
+            }
+            captured(selector, layers.pattern)
+        };
+
         let upstream = shared.upstream.varied(|name| layers.get(name));
         let waits = if dialect.waits { WAIT } else { Duration::ZERO };
         let on_unknown = layers.get("on_unknown");
@@ -175,7 +186,8 @@ impl Rule {
                 .clone()
                 .read(|item| item.choice(&[("hold", false), ("retry", true)]))
                 .unwrap_or(false),
-            lookup: layers.get("lookup").read(|item| lookup(&item.table(), layers.pattern, upstream.give_up)),
+            observes: false,
+            lookup: layers.get("lookup").read(|item| lookup(&item.table(), upstream.give_up, same_on_retries)),
             order: layers.own.get("order").read(|item| shared.orders.rule(&item.table(), layers.pattern)),
         };
 
@@ -266,11 +278,11 @@ fn release_on(layers: &Layers, dialect: &Dialect) -> Vec<Condition> {
     conditions
 }
 
-fn lookup(table: &Table, pattern: Option<&Pattern>, give_up: Duration) -> Option<Lookup> {
+fn lookup(table: &Table, give_up: Duration, check: impl Fn(&Selector) -> Result<(), String>) -> Option<Lookup> {
     let path = table.need("path", r#"write one like "/v1/charges?reference={json:/reference}""#).read(|item| {
         item.parse(|text| {
             let template = Template::parse(text)?;
-            template.selectors().try_for_each(|selector| captured(selector, pattern))?;
+            template.selectors().try_for_each(check)?;
             Ok(template)
         })
     });

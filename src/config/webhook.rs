@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderValue;
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Shared;
 use super::reader::{Item, Table};
@@ -31,7 +31,8 @@ pub struct Endpoint {
     pub id: EventId,
     pub queued: bool,
     pub ack: Answer,
-    pub authorization: Option<HeaderValue>,
+    /// Credentials for delayed deliveries, since the sender's own are not stored.
+    pub headers: HeaderMap,
     pub mode: Mode,
     pub policy: Arc<Policy>,
     pub target: Arc<Target>,
@@ -73,9 +74,11 @@ fn read(table: &Table, shared: &Shared) -> Option<Endpoint> {
         ack if ack.status().is_success() => Some(ack),
         _ => item.refuse("needs a 2xx status, or the sender would retry for ever"),
     });
-    let authorization = table.get("authorization").read(|item| {
-        item.accept(HeaderValue::from_str(&item.secret()?).map_err(|_| "has characters that a header cannot hold"))
+    let headers = table.table("headers").entries().into_iter().filter_map(|(name, item)| {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_str(&item.secret()?).ok());
+        item.accept(header.ok_or("has characters that a header cannot hold"))
     });
+    let headers = headers.collect();
     if provider.is_some_and(|provider| provider != Provider::Paypal) {
         table.forbid(&["ca"], "is only for fetching PayPal's certificates");
     }
@@ -96,6 +99,7 @@ fn read(table: &Table, shared: &Shared) -> Option<Endpoint> {
         response_limit: shared.limits.response,
         replay_cookies: false,
         resend_unknown: false,
+        observes: false,
         lookup: None,
         order,
     };
@@ -109,7 +113,7 @@ fn read(table: &Table, shared: &Shared) -> Option<Endpoint> {
         id: id?,
         queued: queued && mode == Mode::Enforce,
         ack: ack.or_else(|| usual_ack(provider))?,
-        authorization,
+        headers,
         mode,
         policy: mode.apply(policy),
         target: upstream.target?,

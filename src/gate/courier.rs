@@ -46,7 +46,7 @@ pub trait Dispatch: Send + Sync + 'static {
     /// `None` if this instance does not know the event's endpoint.
     fn prepare(&self, event: &Open, now: Timestamp) -> Option<Delivery>;
 
-    fn report(&self, id: Id, event: &Open, outcome: &Outcome, took: Duration);
+    fn report(&self, id: Id, event: &Open, outcome: &Outcome, started: std::time::Instant);
 }
 
 pub struct Courier<S, U, D> {
@@ -197,7 +197,7 @@ impl<S: Store, U: Upstream, D: Dispatch> Courier<S, U, D> {
             Box::new(Attempt { id, open: open.clone(), request, policy, target, lookup: None, replayable: true });
         let _share = gate.common.in_flight.take_regardless();
         if let Step::Finished(outcome) = gate.clone().execute(attempt, found.version, Ground::Delivery(queue)).await {
-            self.dispatch.report(id, &open, &outcome, started.elapsed());
+            self.dispatch.report(id, &open, &outcome, started.into_std());
         }
         Ok(())
     }

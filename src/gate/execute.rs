@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::SET_COOKIE;
+use http::header::{CONTENT_ENCODING, SET_COOKIE};
 use http::{Request, Response};
 use tokio::time::Instant;
 
@@ -169,6 +169,14 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                 strip_hop_by_hop(answer.headers_mut(), |_| false);
                 let (status, message) = (answer.status(), upstream::message(&answer));
                 match judge(policy, resent, status, &message) {
+                    Verdict::Store
+                        if open.order_to_move().is_some()
+                            && policy.success_is_in_body()
+                            && !is_readable(&answer)
+                            && !policy.observes =>
+                    {
+                        (open.in_phase(Phase::Unknown(Cause::AnswerUnread)), Outcome::Executed(answer))
+                    }
                     Verdict::Store => {
                         let kept = keep(&answer, policy).filter(|_| replayable);
                         (open.done(kept, policy.is_success(status, &message)), Outcome::Executed(answer))
@@ -216,6 +224,10 @@ impl From<Step> for Halt {
     fn from(step: Step) -> Self {
         Self::Finished(Box::new(step))
     }
+}
+
+fn is_readable(answer: &Response<Body>) -> bool {
+    answer.body().whole().is_some() && answer.headers().get(CONTENT_ENCODING).is_none_or(|coding| coding == "identity")
 }
 
 /// `None` for an answer too long to keep.

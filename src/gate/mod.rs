@@ -19,6 +19,7 @@ use tokio::time::{Instant, timeout};
 
 pub use self::courier::{Courier, Delivery, Dispatch};
 pub use self::orders::tidy_order;
+pub use self::outlive::Witness;
 use self::outlive::outlive;
 use self::queue::Intake;
 pub use self::queue::{Place, link};
@@ -129,7 +130,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
         })
     }
 
-    pub async fn run(self: &Arc<Self>, mut attempt: Box<Attempt>) -> Outcome {
+    pub async fn run(self: &Arc<Self>, mut attempt: Box<Attempt>, witness: &dyn Witness) -> Outcome {
         let (id, patience) = (attempt.id, Instant::now() + attempt.policy.wait);
         // A first guess that is never trusted: the claim returns whatever is really there.
         let mut found = Found::NOTHING;
@@ -137,9 +138,9 @@ impl<S: Store, U: Upstream> Gate<S, U> {
             let now = self.ledger.now();
             let step = match decide(found.value.as_ref(), &attempt.open.print, now) {
                 Decision::Claim if attempt.open.schedule().is_some() => {
-                    Box::pin(self.enqueue(attempt, found.version)).await
+                    Box::pin(self.enqueue(attempt, found.version, witness)).await
                 }
-                Decision::Claim => self.send(attempt, &found, Ground::Fresh).await,
+                Decision::Claim => self.send(attempt, &found, Ground::Fresh, witness).await,
                 Decision::Replay(done) => {
                     self.recent.put(id, done);
                     return Outcome::Replayed(done.answer.clone());
@@ -152,14 +153,18 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                         Err(error) => self.unavailable(id, &error),
                     }
                 }
-                Decision::Queued(open) => Box::pin(self.acknowledge_queued(attempt, &found, open)).await,
+                Decision::Queued(open) => Box::pin(self.acknowledge_queued(attempt, &found, open, witness)).await,
+                // The copy is forwarded either way. Unrecorded, it would leave the event to be redelivered on top.
+                Decision::Settle(open) if open.event.is_some() && attempt.policy.observes => {
+                    Box::pin(self.send(attempt, &found, Ground::Resend(open.clone()), witness)).await
+                }
                 Decision::Settle(open) if open.event.is_some() => {
                     Box::pin(self.acknowledge_parked(attempt, &found, open)).await
                 }
                 Decision::Settle(open) => match Box::pin(self.look_up(attempt, &found, open)).await {
                     Ok(step) => step,
                     Err(attempt) if may_resend(&attempt.policy, open, self.ledger.now()) => {
-                        Box::pin(self.send(attempt, &found, Ground::Resend(open.clone()))).await
+                        Box::pin(self.send(attempt, &found, Ground::Resend(open.clone()), witness)).await
                     }
                     Err(_) => Code::OutcomeUnknown.about(id).into(),
                 },
@@ -173,10 +178,16 @@ impl<S: Store, U: Upstream> Gate<S, U> {
     }
 
     /// Neither a client that hangs up nor `timeout` cancels the work, so a late answer is kept.
-    async fn send(self: &Arc<Self>, attempt: Box<Attempt>, found: &Found<Record>, ground: Ground) -> Step {
+    async fn send(
+        self: &Arc<Self>,
+        attempt: Box<Attempt>,
+        found: &Found<Record>,
+        ground: Ground,
+        witness: &dyn Witness,
+    ) -> Step {
         let Some(share) = self.common.in_flight.take(1) else { return Problem::from(Code::Overloaded).into() };
         let limit = attempt.policy.timeout;
-        let work = outlive(self.clone().execute(attempt, found.version, ground), share);
+        let work = outlive(self.clone().execute(attempt, found.version, ground), share, witness);
         timeout(limit, work).await.unwrap_or(Step::Finished(Outcome::Late))
     }
 

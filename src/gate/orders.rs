@@ -32,7 +32,6 @@ impl<S: Store, U: Upstream> Gate<S, U> {
         wait: Duration,
     ) -> Result<Turn> {
         let Some(claim) = &open.order else { return Ok(Turn::Taken(Found::NOTHING)) };
-        let states = policy.order.as_ref().map_or(&[][..], |rule| &rule.states);
         let (patience, mut found) = (Instant::now() + wait, Found::<Order>::NOTHING);
         loop {
             let mut order = found.value.clone().unwrap_or_default();
@@ -45,7 +44,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                 }
                 continue;
             }
-            match order.direction(claim.to.as_deref(), states) {
+            match order.direction(claim.to.as_deref(), policy.order_states()) {
                 Direction::Forward => order.lock(id, claim, open.deadline),
                 Direction::Reached => return Ok(Turn::Reached),
                 Direction::Unlisted => {

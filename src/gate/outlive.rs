@@ -3,34 +3,46 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use super::{Outcome, Step};
 use crate::gauge::Share;
 
-/// Runs in the caller's task, which costs less than a task of its own, and moves to one only if it is dropped early.
-pub struct Outlive<F: Future + Send + 'static>(Option<(Pin<Box<F>>, Share)>);
-
-pub fn outlive<F: Future + Send + 'static>(work: F, share: Share) -> Outlive<F> {
-    Outlive(Some((Box::pin(work), share)))
+/// Whoever must hear the outcome of work that its caller has left.
+pub trait Witness: Sync {
+    fn detach(&self) -> Box<dyn FnOnce(&Outcome) + Send>;
 }
 
-impl<F: Future + Send + 'static> Future for Outlive<F> {
-    type Output = F::Output;
+/// Runs in the caller's task, which costs less than a task of its own, and moves to one only if it is dropped early.
+pub(super) struct Outlive<'a, F: Future<Output = Step> + Send + 'static> {
+    work: Option<(Pin<Box<F>>, Share)>,
+    witness: &'a dyn Witness,
+}
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+pub(super) fn outlive<F: Future<Output = Step> + Send>(work: F, share: Share, witness: &dyn Witness) -> Outlive<'_, F> {
+    Outlive { work: Some((Box::pin(work), share)), witness }
+}
+
+impl<F: Future<Output = Step> + Send> Future for Outlive<'_, F> {
+    type Output = Step;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Step> {
         // Taken out while it runs, so that work that panicked is not resumed.
-        let Some((mut work, share)) = self.0.take() else { return Poll::Pending };
+        let Some((mut work, share)) = self.work.take() else { return Poll::Pending };
         let poll = work.as_mut().poll(cx);
-        self.0 = poll.is_pending().then_some((work, share));
+        self.work = poll.is_pending().then_some((work, share));
         poll
     }
 }
 
-impl<F: Future + Send + 'static> Drop for Outlive<F> {
+impl<F: Future<Output = Step> + Send> Drop for Outlive<'_, F> {
     fn drop(&mut self) {
-        if let Some((work, share)) = self.0.take()
+        if let Some((work, share)) = self.work.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
+            let report = self.witness.detach();
             runtime.spawn(async move {
-                work.await;
+                if let Step::Finished(outcome) = work.await {
+                    report(&outcome);
+                }
                 drop(share);
             });
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::Notify;
 
 use super::outlive::outlive;
-use super::{Attempt, Gate, Outcome, Step};
+use super::{Attempt, Gate, Outcome, Step, Witness};
 use crate::protocol::id::Id;
 use crate::protocol::order::{MAX_QUEUE, Order};
 use crate::protocol::problem::{Code, Problem};
@@ -85,7 +85,12 @@ pub async fn link<S: Store>(ledger: &Ledger<S>, id: Id, open: &Open, place: Plac
 }
 
 impl<S: Store, U: Upstream> Gate<S, U> {
-    pub(super) async fn enqueue(self: &Arc<Self>, mut attempt: Box<Attempt>, expect: Option<Version>) -> Step {
+    pub(super) async fn enqueue(
+        self: &Arc<Self>,
+        mut attempt: Box<Attempt>,
+        expect: Option<Version>,
+        witness: &dyn Witness,
+    ) -> Step {
         let (id, intake) = (attempt.id, &self.common.intake);
         let lane = if attempt.open.order.is_some() {
             self.ledger.read::<Order>(attempt.open.lane(id)).await
@@ -102,7 +107,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
             intake.accepted.fetch_add(1, Relaxed);
             Arc::make_mut(&mut attempt.open).phase = Phase::Queued;
             let open = attempt.open.clone();
-            return self.store_queued(attempt, (expect, self.ledger.new_version()), open, lane).await;
+            return self.store_queued(attempt, (expect, self.ledger.new_version()), open, lane, witness).await;
         }
         // A copy of an event that is already here takes no room.
         match self.ledger.read(id).await {
@@ -119,9 +124,10 @@ impl<S: Store, U: Upstream> Gate<S, U> {
         attempt: Box<Attempt>,
         found: &Found<Record>,
         open: &Arc<Open>,
+        witness: &dyn Witness,
     ) -> Step {
         let version = found.version.unwrap_or_else(|| self.ledger.new_version());
-        self.store_queued(attempt, (found.version, version), open.clone(), Found::NOTHING).await
+        self.store_queued(attempt, (found.version, version), open.clone(), Found::NOTHING, witness).await
     }
 
     async fn store_queued(
@@ -130,9 +136,10 @@ impl<S: Store, U: Upstream> Gate<S, U> {
         (expect, version): (Option<Version>, Version),
         open: Arc<Open>,
         lane: Found<Order>,
+        witness: &dyn Witness,
     ) -> Step {
         let Some(share) = self.common.in_flight.take(1) else { return Problem::from(Code::Overloaded).into() };
-        let (gate, id) = (self.clone(), attempt.id);
+        let (gate, own, id) = (self.clone(), self.clone(), attempt.id);
         let store = async move {
             if let Written::Conflict(current) =
                 gate.ledger.write_as(id, expect, version, &Record::Open(open.clone())).await?
@@ -143,7 +150,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
             gate.common.intake.hint(open.lane(id));
             Ok(Step::Finished(Outcome::Queued))
         };
-        outlive(store, share).await.unwrap_or_else(|error| self.unavailable(id, &error))
+        outlive(async move { store.await.unwrap_or_else(|error| own.unavailable(id, &error)) }, share, witness).await
     }
 
     /// Writing it anew keeps a slow owner from releasing an event that its sender will no longer repeat.

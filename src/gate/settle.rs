@@ -10,7 +10,8 @@ use super::orders::tidy_order;
 use super::{Attempt, Gate, Outcome, Step};
 use crate::protocol::id::Id;
 use crate::protocol::lookup::Finding;
-use crate::protocol::record::{Open, Record};
+use crate::protocol::order::Order;
+use crate::protocol::record::{Done, Open, Record};
 use crate::protocol::selector::Message;
 use crate::store::{Found, Ledger, Result, Store, Version, Written};
 use crate::upstream::{Bounds, Sent, Upstream};
@@ -22,11 +23,17 @@ pub async fn settle<S: Store>(
     version: Option<Version>,
     open: &Open,
     record: &Record,
+    states: &[String],
 ) -> Result<Written<Record>> {
     let written = ledger.write(id, version, record).await?;
     if matches!(written, Written::As(_)) && (open.order.is_some() || open.schedule().is_some()) {
         // The record is the commit point, and a courier would come to the order anyway.
         tidy_order(ledger, open.lane(id)).await.ok();
+    }
+    // If an operator freed the order first, it no longer looks to this record for its move.
+    if let (Written::As(_), Record::Done(Done { moves: Some(_), .. }), Some(claim)) = (&written, record, &open.order) {
+        let advance = |found: &Found<Order>| found.value.clone().unwrap_or_default().advanced(claim, states);
+        ledger.update(claim.id, ledger.read(claim.id).await?, advance).await?;
     }
     Ok(written)
 }
@@ -49,7 +56,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                 (unknown.done(Some(answer.clone()), succeeded), Some(answer))
             }
         };
-        Ok(match (settle(&self.ledger, *id, found.version, unknown, &record).await, answer) {
+        Ok(match (settle(&self.ledger, *id, found.version, unknown, &record, policy.order_states()).await, answer) {
             (Ok(Written::As(_)), Some(answer)) => Step::Finished(Outcome::LookedUp(answer)),
             (Ok(Written::As(version)), None) => {
                 Step::Again(attempt, Found { version: Some(version), value: Some(record) })

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::{Unverified, Verified};
 use crate::clock::{Clock, SystemClock};
-use crate::config::{Address, Jwt, JwtKeys, Source};
+use crate::config::{Address, Jwt, JwtKeys};
 use crate::protocol::id::Hasher;
 use crate::protocol::selector::Message;
 use crate::upstream::{Upstream, fetch};
@@ -55,20 +55,19 @@ impl Verifier {
     pub async fn verify(
         &self,
         jwt: &Jwt,
-        credentials: &[Source],
         request: &Message<'_>,
         upstream: &impl Upstream,
     ) -> Result<Verified, Unverified> {
-        let mut values = credentials.iter().filter_map(|source| source.selector.read(request).ok().flatten());
-        // A JWT is three parts, after a scheme's name if there is one.
-        let last_word = |value: &[u8]| value.rsplit(|byte| *byte == b' ').next().unwrap_or_default().to_vec();
-        let header_of = |token: Vec<u8>| jsonwebtoken::decode_header(&token).ok().map(|header| (token, header));
-        let (token, header) = values.find_map(|value| header_of(last_word(&value))).ok_or(INVALID)?;
+        let first = jwt.places.iter().find_map(|place| place.read(request).transpose());
+        let credential = first.and_then(Result::ok).ok_or(INVALID)?;
+        // After a scheme's name, if there is one.
+        let token = credential.rsplit(|byte| *byte == b' ').next().unwrap_or_default();
+        let header = jsonwebtoken::decode_header(token).map_err(|_| INVALID)?;
         match &jwt.keys {
-            JwtKeys::Fixed(key) => check(jwt, &token, key),
+            JwtKeys::Fixed(key) => check(jwt, token, key),
             JwtKeys::Published(address) => {
                 let keys = self.keys(address, &header.kid, upstream).await.map_err(Unverified::Unavailable)?;
-                keys.named(&header.kid).find_map(|key| check(jwt, &token, key))
+                keys.named(&header.kid).find_map(|key| check(jwt, token, key))
             }
         }
         .ok_or(INVALID)

@@ -88,7 +88,7 @@ impl Identity {
             return Ok(verified.account);
         }
         let verified = match &self.rules.auth {
-            Auth::Jwt(jwt) => Box::pin(self.verifier.verify(jwt, &self.rules.credentials, request, upstream)).await,
+            Auth::Jwt(jwt) => Box::pin(self.verifier.verify(jwt, request, upstream)).await,
             Auth::Url(url) => Box::pin(auth_url::ask(url, &self.rules, request, upstream)).await,
             _ => Err(Unverified::Unavailable("there is nothing to verify against".into())),
         };

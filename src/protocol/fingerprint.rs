@@ -22,8 +22,8 @@ pub fn fingerprint(
     json_depth: usize,
 ) -> Result<Digest, TooDeep> {
     let mut hasher = Hasher::default();
-    hasher.part(method.as_str()).count(path.0.len());
-    for segment in &path.0 {
+    hasher.part(method.as_str()).part(&path.extras).count(path.segments.len());
+    for segment in &path.segments {
         hasher.part(segment);
     }
     let in_query = |name: &[u8]| ignore.iter().any(|s| matches!(s, Selector::Query(own) if own.as_bytes() == name));

@@ -13,11 +13,13 @@ pub struct Part<'a> {
 pub fn parts<'a>(content_type: &[u8], body: &'a [u8]) -> Option<Vec<Part<'a>>> {
     let delimiter = [b"\r\n--", parameter(content_type, b"boundary")?].concat();
     let finder = memmem::Finder::new(&delimiter);
-    let mut rest = body.strip_prefix(b"\r\n").unwrap_or(body).strip_prefix(&delimiter[2..])?;
+    // What stands before the first boundary or after the last means nothing.
+    let mut rest =
+        body.strip_prefix(&delimiter[2..]).or_else(|| Some(&body[finder.find(body)? + delimiter.len()..]))?;
     let mut parts = Vec::new();
     loop {
-        if let Some(epilogue) = rest.strip_prefix(b"--") {
-            return epilogue.trim_ascii().is_empty().then_some(parts);
+        if rest.starts_with(b"--") {
+            return Some(parts);
         }
         let end = finder.find(rest)?;
         parts.push(Part::parse(rest[..end].strip_prefix(b"\r\n")?)?);

@@ -90,6 +90,20 @@ impl Order {
         }
     }
 
+    /// The order after a move that was made without its lock. `None` unless that is a step forward.
+    pub fn advanced(mut self, claim: &OrderClaim, states: &[String]) -> Option<Self> {
+        if self.direction(claim.to.as_deref(), states) != Direction::Forward {
+            return None;
+        }
+        (self.state, self.retention) = (claim.to.clone(), claim.retention);
+        // Whoever holds it now must not move it back.
+        let holder = self.holder.take().map(|holder| Holder {
+            to: holder.to.filter(|to| self.direction(Some(to), states) == Direction::Forward),
+            ..holder
+        });
+        Some(Self { holder, ..self })
+    }
+
     pub fn lock(&mut self, record: Id, claim: &OrderClaim, deadline: Timestamp) {
         self.holder = Some(Holder { record, to: claim.to.clone() });
         self.visit = self.visit.or(Some(deadline));

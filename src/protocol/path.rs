@@ -8,40 +8,62 @@ use super::form;
 use super::id::{Digest, Hasher};
 use super::text::join;
 
-/// Decoded segments, with no empty or dot segments. Letter case is kept, since ids depend on it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Path<'a>(pub Vec<Cow<'a, [u8]>>);
+pub struct Path<'a> {
+    /// Decoded, with no empty or dot segments. Letter case is kept, since ids depend on it.
+    pub segments: Vec<Cow<'a, [u8]>>,
+    /// What backends route without, but may still act on: `;name=value`, and a suffix such as `.json`.
+    pub extras: Vec<u8>,
+}
 
 impl<'a> Path<'a> {
     pub fn new(raw: &'a str) -> Self {
-        let encoded = raw.contains('%');
-        let decode = |segment: &'a [u8]| if encoded { percent_decode(segment).into() } else { Cow::Borrowed(segment) };
-        Self::resolve(raw.as_bytes().split(|byte| *byte == b'/').map(decode))
-    }
-
-    fn resolve(segments: impl Iterator<Item = Cow<'a, [u8]>>) -> Self {
-        let mut path = Vec::new();
-        for segment in segments {
-            match &*segment {
-                b"" | b"." => {}
-                b".." => drop(path.pop()),
-                _ => path.push(segment),
+        let is_plain = memchr::memchr2(b'%', b';', raw.as_bytes()).is_none();
+        let mut extras = Vec::new();
+        let decode = |segment: &'a [u8]| {
+            if is_plain {
+                return Cow::Borrowed(segment);
             }
-        }
-        Self(path)
+            let (name, parameters) = segment.split_at(memchr::memchr(b';', segment).unwrap_or(segment.len()));
+            extras.extend_from_slice(parameters);
+            percent_decode(name).into()
+        };
+        Self { segments: resolve(raw.as_bytes().split(|byte| *byte == b'/').map(decode)), extras }
     }
 
     /// For ids. Paths that differ only in case may be one to the backend, so they must not have a record each.
     pub fn caseless_digest(&self) -> Digest {
-        Hasher::of(self.0.iter().map(|segment| segment.to_ascii_lowercase()))
+        Hasher::of(self.segments.iter().map(|segment| segment.to_ascii_lowercase()))
     }
 
-    /// The path as read by backends that decode `%2F` before they route, if that differs.
-    pub fn with_slashes_decoded(&self) -> Option<Self> {
-        let segments = self.0.iter().flat_map(|segment| segment.split(|byte| *byte == b'/'));
-        let differs = self.0.iter().any(|segment| segment.contains(&b'/'));
-        differs.then(|| Self::resolve(segments.map(|segment| Cow::Owned(segment.to_vec()))))
+    /// The path as read by backends that decode `%2F` before they route, or take a suffix for a format, if that differs.
+    pub fn lenient(&self) -> Option<Self> {
+        let is_plain = |segment: &[u8]| memchr::memchr2(b'/', b'.', segment).is_none();
+        if self.segments.iter().all(|segment| is_plain(segment)) {
+            return None;
+        }
+        let pieces = self.segments.iter().flat_map(|segment| segment.split(|byte| *byte == b'/'));
+        let mut path =
+            Self { segments: resolve(pieces.map(|piece| Cow::Owned(piece.to_vec()))), extras: self.extras.clone() };
+        if let Some(last) = path.segments.last_mut()
+            && let Some(dot @ 1..) = memchr::memrchr(b'.', last)
+        {
+            path.extras.extend(last.to_mut().drain(dot..));
+        }
+        Some(path)
     }
+}
+
+fn resolve<'a>(pieces: impl Iterator<Item = Cow<'a, [u8]>>) -> Vec<Cow<'a, [u8]>> {
+    let mut segments = Vec::new();
+    for piece in pieces {
+        match &*piece {
+            b"" | b"." => {}
+            b".." => drop(segments.pop()),
+            _ => segments.push(piece),
+        }
+    }
+    segments
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,10 +86,11 @@ impl Pattern {
         if !text.starts_with('/') {
             return Err(format!("{text:?} must start with a slash"));
         }
-        if text.contains(['?', '#']) {
+        if text.contains(['?', '#', ';']) {
             return Err(format!(r#"{text:?} holds a query; write that as `query = {{ name = "value" }}`"#));
         }
-        let steps = Path::new(text).0.iter().map(|segment| Step::parse(segment)).collect::<Result<Vec<_>, _>>()?;
+        let steps =
+            Path::new(text).segments.iter().map(|segment| Step::parse(segment)).collect::<Result<Vec<_>, _>>()?;
         if steps.iter().rev().skip(1).any(|step| matches!(step, Step::Rest(_))) {
             return Err("`{*name}` takes the rest of the path, so it must come last".into());
         }
@@ -101,14 +124,14 @@ impl Pattern {
 
     pub fn matches(&self, path: &Path, query: &str) -> bool {
         let fits = match self.steps.last() {
-            Some(Step::Rest(_)) => path.0.len() + 1 >= self.steps.len(),
-            _ => path.0.len() == self.steps.len(),
+            Some(Step::Rest(_)) => path.segments.len() + 1 >= self.steps.len(),
+            _ => path.segments.len() == self.steps.len(),
         };
         let has = |(name, value): &(String, String)| {
             let is = |found: &[u8], wanted: &str| found.eq_ignore_ascii_case(wanted.as_bytes());
             form::fields(query.as_bytes()).any(|field| is(&field.0, name) && is(&field.1, value))
         };
-        fits && self.steps.iter().zip(&path.0).all(|(step, segment)| step.accepts(segment))
+        fits && self.steps.iter().zip(&path.segments).all(|(step, segment)| step.accepts(segment))
             && self.query.iter().all(has)
     }
 
@@ -128,7 +151,7 @@ impl Pattern {
 
     /// Gives the fixed parts of a matching path this pattern's letter case.
     pub fn respell<'a>(&'a self, path: &mut Path<'a>) {
-        for (step, segment) in self.steps.iter().zip(&mut path.0) {
+        for (step, segment) in self.steps.iter().zip(&mut path.segments) {
             if let Step::Literal(literal) = step {
                 *segment = Cow::Borrowed(literal);
             }
@@ -141,8 +164,8 @@ impl Pattern {
 
     pub fn capture<'a>(&self, name: &str, path: &'a Path) -> Option<Cow<'a, [u8]>> {
         self.steps.iter().enumerate().find_map(|(at, step)| match step {
-            Step::One(own) if own == name => path.0.get(at).map(|segment| Cow::Borrowed(&**segment)),
-            Step::Rest(own) if own == name => path.0.get(at..).map(|rest| Cow::Owned(rest.join(&b'/'))),
+            Step::One(own) if own == name => path.segments.get(at).map(|segment| Cow::Borrowed(&**segment)),
+            Step::Rest(own) if own == name => path.segments.get(at..).map(|rest| Cow::Owned(rest.join(&b'/'))),
             _ => None,
         })
     }

@@ -21,6 +21,7 @@ pub struct Policy {
     pub response_limit: usize,
     pub replay_cookies: bool,
     pub resend_unknown: bool,
+    pub observes: bool,
     pub lookup: Option<Lookup>,
     pub order: Option<OrderRule>,
 }
@@ -41,9 +42,26 @@ impl Policy {
         }
     }
 
+    pub fn order_states(&self) -> &[String] {
+        self.order.as_ref().map_or(&[], |order| &order.states)
+    }
+
+    /// Whether `when` needs the answer's body.
+    pub fn success_is_in_body(&self) -> bool {
+        let mut values = self.order.iter().flat_map(|order| &order.when).flat_map(|condition| &condition.values);
+        values.any(|(selector, _)| selector.reads_body())
+    }
+
     /// For observe mode: keeps records, but never holds a request up or acts on its behalf.
     pub fn observing(self) -> Self {
-        Self { wait: Duration::ZERO, timeout: self.give_up + DAY, resend_unknown: false, lookup: None, ..self }
+        Self {
+            wait: Duration::ZERO,
+            timeout: self.give_up + DAY,
+            resend_unknown: false,
+            observes: true,
+            lookup: None,
+            ..self
+        }
     }
 }
 

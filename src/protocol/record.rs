@@ -80,6 +80,8 @@ pub enum Cause {
     TimedOut,
     OwnerLost,
     KeptFailing,
+    /// It ran, but `when` could not be tested on its answer, so its order's state is not known.
+    AnswerUnread,
 }
 
 impl Cause {
@@ -90,6 +92,7 @@ impl Cause {
             Self::TimedOut => "timed_out",
             Self::OwnerLost => "owner_lost",
             Self::KeptFailing => "kept_failing",
+            Self::AnswerUnread => "answer_unread",
         }
     }
 }

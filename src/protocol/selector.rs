@@ -74,6 +74,8 @@ pub enum Unreadable {
     Repeated,
     #[error("the body is not valid JSON")]
     NotJson,
+    #[error("the body is not valid multipart data")]
+    NotMultipart,
 }
 
 impl Selector {
@@ -109,7 +111,7 @@ impl Selector {
                 message.route.and_then(|(pattern, path)| pattern.capture(name, path)).into_iter().for_each(found);
             }
             Self::Form(name) if message.media() == Media::Multipart => {
-                let parts = multipart::parts(message.content_type(), message.body).unwrap_or_default();
+                let parts = multipart::parts(message.content_type(), message.body).ok_or(Unreadable::NotMultipart)?;
                 parts.iter().filter(|part| part.name == name.as_bytes()).for_each(|part| found(part.content.into()));
             }
             Self::Form(name) => fields(message.body, name, found),

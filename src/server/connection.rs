@@ -5,6 +5,7 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use hyper::service::service_fn;
@@ -21,6 +22,8 @@ use super::dispatch::dispatch;
 use crate::app::{Peer, Worker};
 use crate::config::Limits;
 
+/// Linux takes no keep-alive time past 32,767 s.
+const LONGEST_TCP_TIMER: Duration = Duration::from_hours(9);
 const STREAMS_PER_CONNECTION: u32 = 256;
 /// What a client may send ahead of our reading, over all of a connection's streams.
 const WINDOW_BYTES: u32 = 1 << 20;
@@ -37,12 +40,11 @@ pub async fn serve(
     };
     let socket = TcpStream::from_std(socket)?;
     socket.set_nodelay(true)?;
-    SockRef::from(&socket).set_tcp_keepalive(
-        &TcpKeepalive::new().with_time(limits.head_timeout.max(std::time::Duration::from_secs(1))),
-    )?;
+    let patience = (limits.head_timeout + limits.body_timeout).clamp(Duration::from_secs(1), LONGEST_TCP_TIMER);
+    SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(patience))?;
     // Ends a client that stops reading, which would otherwise hold its answer in memory for ever.
     #[cfg(target_os = "linux")]
-    SockRef::from(&socket).set_tcp_user_timeout(Some(limits.head_timeout + limits.body_timeout))?;
+    SockRef::from(&socket).set_tcp_user_timeout(Some(patience))?;
 
     let client = Arc::new((worker, Peer::new(address, tls.is_some())));
     let stream = match tls {

@@ -11,11 +11,10 @@ use super::cors::Cors;
 use super::pass::pass;
 use super::routing::{Route, route};
 use crate::api::{self, Matched};
-use crate::app::{Call, Handled, Peer, Reply, Worker};
+use crate::app::{Account, Call, Facts, Handled, Peer, Reply, Worker};
 use crate::config::Mode;
 use crate::protocol::dialect::IETF;
 use crate::protocol::path::Path;
-use crate::telemetry::{Label, Line, WOULD};
 use crate::upstream::Body;
 use crate::webhook;
 
@@ -29,23 +28,28 @@ pub async fn dispatch(client: Arc<(Arc<Worker>, Peer)>, request: Request<Incomin
     let (mut path, query) = (Path::new(uri.path()), uri.query().unwrap_or_default());
     let route = route(settings, &head.method, !body.is_end_stream(), &mut path, query);
     let body = Body::arriving(body, Some(settings.limits.body_timeout));
-    let mut call = Call { worker, peer, head, body, record: None, client: None };
+    let meter = match route {
+        Route::Webhook(at) => at,
+        Route::Api { at, .. } => settings.webhooks.len() + at,
+    };
+    let facts = Facts { meter, started, trace, record: None, client: None };
+    let mut call = Call { account: Account { worker, live: &live, facts }, peer, head, body };
 
-    let (handled, mode, dialect, target, meter) = match route {
+    let (handled, mode, dialect, target) = match route {
         Route::Webhook(at) => {
             let endpoint = &settings.webhooks[at];
             let handled = match endpoint.mode {
                 Mode::Off => Ok(Handled::PASS),
-                _ => Box::pin(webhook::handle(&mut call, &live, endpoint, &path)).await,
+                _ => Box::pin(webhook::handle(&mut call, endpoint, &path)).await,
             };
-            (handled, endpoint.mode, &IETF, &endpoint.target, &live.webhook_meters[at])
+            (handled, endpoint.mode, &IETF, &endpoint.target)
         }
-        Route::Api { at, rule, target } => {
+        Route::Api { rule, target, .. } => {
             let handled = match rule.protects(&call.head.method, &path) {
-                true => api::handle(&mut call, &live, &Matched { rule, target, path: &path, query }).await,
+                true => api::handle(&mut call, &Matched { rule, target, path: &path, query }).await,
                 false => Ok(Handled::PASS),
             };
-            (handled, rule.mode, rule.dialect, target, &live.route_meters[at])
+            (handled, rule.mode, rule.dialect, target)
         }
     };
 
@@ -67,14 +71,7 @@ pub async fn dispatch(client: Arc<(Arc<Worker>, Peer)>, request: Request<Incomin
     // An upstream's HTTP/1.0 must not close our client's connection.
     *response.version_mut() = http::Version::HTTP_11;
     cors.iter().for_each(|cors| cors.extend(settings, response.headers_mut()));
-
-    let duration = (label != Label::Passed).then(|| started.elapsed());
-    meter.count(label, observed, duration);
-    if label != Label::Passed {
-        let (Call { record, client, .. }, status) = (call, Some(response.status().as_u16()));
-        let outcome = [if observed { WOULD } else { "" }, label.name()];
-        worker.audit.write(&Line { outcome, route: Some(&meter.route), record, client, status, duration, trace });
-    }
+    call.account.close(label, observed, Some(response.status().as_u16()));
     response
 }
 

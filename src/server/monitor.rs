@@ -20,7 +20,15 @@ pub async fn run(worker: Arc<Worker>) {
     let (app, ledger) = (&worker.app, &worker.gate.ledger);
     let mut parked = 0;
     for probe in 0.. {
-        app.store_up.store(ledger.store.get(Id::MARKER).await.is_ok(), Relaxed);
+        let marker = ledger.store.get(Id::MARKER).await;
+        app.store_up.store(marker.is_ok(), Relaxed);
+        if let Ok(None) = marker {
+            tracing::error!(
+                "the store has lost its data: retries of earlier requests will run again, and queued events are gone"
+            );
+            let settings = &app.live.load_full().settings;
+            app.opener.admit(&settings.store.secrets, Some(&settings.client)).await.ok();
+        }
         app.metrics.iter().for_each(|metrics| metrics.sample(ledger.now()));
         // Nobody is there to log an event whose proxy died while delivering it.
         if probe % LISTS_EVERY == 0

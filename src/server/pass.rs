@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::{CONNECTION, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version};
 use hyper::body::Body as _;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -21,6 +21,10 @@ pub async fn pass(call: &mut Call<'_>, target: &Arc<Target>) -> Result<Response<
         return Err(Code::RequestInvalid
             .because("This is a reverse proxy: use it as the API's base URL, not as an HTTP proxy."));
     }
+    let (worker, app) = (call.account.worker, &call.account.worker.app);
+    // Each stream of an HTTP/2 connection takes a connection to the upstream.
+    let stream =
+        (call.head.version == Version::HTTP_2).then(|| app.connections.take(1).ok_or(Code::Overloaded)).transpose()?;
     let upgrade =
         call.head.extensions.remove::<OnUpgrade>().and_then(|client| Some((client, protocol(&call.head.headers)?)));
     let body = std::mem::take(&mut call.body);
@@ -33,7 +37,7 @@ pub async fn pass(call: &mut Call<'_>, target: &Arc<Target>) -> Result<Response<
         request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
 
-    let mut answer = match call.worker.gate.upstream.stream(target, request).await {
+    let mut answer = match worker.gate.upstream.stream(target, request).await {
         Sent::Answer(answer) => answer,
         Sent::No => {
             return Err(
@@ -47,11 +51,11 @@ pub async fn pass(call: &mut Call<'_>, target: &Arc<Target>) -> Result<Response<
             return Err(Code::OutcomeUnknown.because("The request was sent, but no answer came. It may have run."));
         }
     };
+    answer.body_mut().hold(stream);
     let switched = (answer.status() == StatusCode::SWITCHING_PROTOCOLS).then(|| protocol(answer.headers())).flatten();
     strip_hop_by_hop(answer.headers_mut(), |_| false);
     if let Some(((client, _), protocol)) = upgrade.zip(switched) {
         ask_for(protocol, answer.headers_mut());
-        let app = &call.worker.app;
         let (upstream, shares) =
             (hyper::upgrade::on(&mut answer), [&app.connections, &app.tunnels].map(Gauge::take_regardless));
         tokio::spawn(async move {

@@ -25,10 +25,10 @@ pub fn route<'a>(
     let find = |path: &Path| named(settings, method, has_body, path, query);
     let mut found = find(path);
     if found.is_none()
-        && let Some(decoded) = path.with_slashes_decoded()
-        && let Some(route) = find(&decoded)
+        && let Some(lenient) = path.lenient()
+        && let Some(route) = find(&lenient)
     {
-        (*path, found) = (decoded, Some(route));
+        (*path, found) = (lenient, Some(route));
     }
     if let Some(Route::Api { rule: Rule { pattern: Some(pattern), .. }, .. }) = found {
         pattern.respell(path);

@@ -23,8 +23,13 @@ pub struct Body {
 
 struct Rest {
     incoming: Incoming,
+    /// What `fill` had read when it was stopped.
+    buffer: Option<Box<Buffer>>,
     /// A chunk that arrived when there was no room for it.
     held: Bytes,
+    /// After its error, hyper makes a broken body look complete.
+    broken: bool,
+    _share: Option<Share>,
     longest_pause: Option<Duration>,
     pause: Option<Pin<Box<Sleep>>>,
     touched: bool,
@@ -84,7 +89,10 @@ impl Body {
     pub fn arriving(incoming: Incoming, longest_pause: Option<Duration>) -> Self {
         let rest = (!incoming.is_end_stream()).then(|| Rest {
             incoming,
+            buffer: None,
             held: Bytes::new(),
+            broken: false,
+            _share: None,
             longest_pause,
             pause: None,
             touched: false,
@@ -92,11 +100,23 @@ impl Body {
         Self { read: Bytes::new(), rest }
     }
 
+    /// Keeps `share` until the body has been passed on.
+    pub fn hold(&mut self, share: Option<Share>) {
+        if let Some(rest) = &mut self.rest {
+            rest._share = share;
+        }
+    }
+
     pub fn whole(&self) -> Option<&Bytes> {
         self.rest.is_none().then_some(&self.read)
     }
 
-    /// Reads it all into memory. Past a limit nothing is lost: it can still be streamed on, from its start.
+    fn in_memory(&self) -> usize {
+        let unfinished = |rest: &Rest| rest.held.len() + rest.buffer.as_ref().map_or(0, |buffer| buffer.bytes.len());
+        self.read.len() + self.rest.as_ref().map_or(0, unfinished)
+    }
+
+    /// Reads it all into memory. If that fails or is cancelled nothing is lost: it can still be streamed on, from its start.
     pub async fn fill(&mut self, limit: usize, budget: Option<&Budget>) -> Result<Bytes, Unfilled> {
         let Some(rest) = &mut self.rest else { return Ok(self.read.clone()) };
         let announced = rest.incoming.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
@@ -104,24 +124,23 @@ impl Body {
             return Err(Unfilled::TooLarge);
         }
         rest.touched = true;
-        let mut buffer: Option<Buffer> = None;
         while let Some(frame) = rest.incoming.frame().await {
+            rest.broken = frame.is_err();
             let Ok(chunk) = frame.map_err(|_| Unfilled::Broken)?.into_data() else { continue };
-            if buffer.is_none() && announced == Some(chunk.len()) && chunk.len() <= Budget::START_BYTES {
+            if rest.buffer.is_none() && announced == Some(chunk.len()) && chunk.len() <= Budget::START_BYTES {
                 self.read = chunk;
                 break;
             }
             let shares = || budget.and_then(|budget| Some([budget.starts.take(0)?, budget.beyond.take(0)?]));
-            let filling = buffer.get_or_insert_with(|| Buffer { bytes: Vec::new(), shares: shares() });
-            let fits = if filling.bytes.len() + chunk.len() > limit { Err(Unfilled::TooLarge) } else { Ok(()) };
-            if let Err(unfilled) = fits.and_then(|()| filling.append(&chunk, announced.unwrap_or(limit))) {
-                (self.read, rest.held) = (buffer.map(Bytes::from_owner).unwrap_or_default(), chunk);
+            let buffer = rest.buffer.get_or_insert_with(|| Box::new(Buffer { bytes: Vec::new(), shares: shares() }));
+            let fits = if buffer.bytes.len() + chunk.len() > limit { Err(Unfilled::TooLarge) } else { Ok(()) };
+            if let Err(unfilled) = fits.and_then(|()| buffer.append(&chunk, announced.unwrap_or(limit))) {
+                rest.held = chunk;
                 return Err(unfilled);
             }
         }
-        self.rest = None;
-        if let Some(buffer) = buffer {
-            self.read = Bytes::from_owner(buffer);
+        if let Some(buffer) = self.rest.take().and_then(|rest| rest.buffer) {
+            self.read = Bytes::from_owner(*buffer);
         }
         Ok(self.read.clone())
     }
@@ -145,14 +164,19 @@ impl hyper::body::Body for Body {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         let Self { read, rest } = self.get_mut();
-        let ready = [Some(read), rest.as_mut().map(|rest| &mut rest.held)]
-            .into_iter()
-            .flatten()
-            .find(|bytes| !bytes.is_empty());
-        if let Some(bytes) = ready {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes)))));
+        let data = |bytes| Poll::Ready(Some(Ok(Frame::data(bytes))));
+        let Some(rest) = rest else {
+            return if read.is_empty() { Poll::Ready(None) } else { data(std::mem::take(read)) };
+        };
+        if rest.broken {
+            return Poll::Ready(Some(Err("the sender broke off".into())));
         }
-        let Some(rest) = rest else { return Poll::Ready(None) };
+        if let Some(buffer) = rest.buffer.take() {
+            return data(Bytes::from_owner(*buffer));
+        }
+        if !rest.held.is_empty() {
+            return data(std::mem::take(&mut rest.held));
+        }
         if let Poll::Ready(frame) = Pin::new(&mut rest.incoming).poll_frame(cx) {
             rest.pause = None;
             return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
@@ -163,15 +187,11 @@ impl hyper::body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.read.is_empty()
-            && self.rest.as_ref().is_none_or(|rest| rest.held.is_empty() && rest.incoming.is_end_stream())
+        self.in_memory() == 0 && self.rest.as_ref().is_none_or(|rest| !rest.broken && rest.incoming.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        let to_come = self
-            .rest
-            .as_ref()
-            .map_or(Some(0), |rest| Some(rest.incoming.size_hint().exact()? + rest.held.len() as u64));
-        to_come.map_or_else(SizeHint::new, |size| SizeHint::with_exact(size + self.read.len() as u64))
+        let to_come = self.rest.as_ref().map_or(Some(0), |rest| rest.incoming.size_hint().exact());
+        to_come.map_or_else(SizeHint::new, |size| SizeHint::with_exact(size + self.in_memory() as u64))
     }
 }

@@ -17,6 +17,9 @@ use crate::clock::Throttle;
 use crate::config::Target;
 use crate::protocol::record::Cause;
 
+/// hyper's own limit of 100 would turn an answer with many cookies into an unknown outcome.
+const ANSWER_HEADERS: usize = 1000;
+
 const REAP_EVERY: Duration = Duration::from_millis(500);
 
 /// One worker's connections, so its lock is never contended. Requests in flight bound how many there are.
@@ -97,7 +100,11 @@ impl Pool {
     async fn connect(&self, target: &Target, deadline: Instant) -> Option<SendRequest<Body>> {
         let connect = async {
             let stream = TokioIo::new(target.origin.connect().await?);
-            let (sender, connection) = http1::handshake(stream).await.map_err(std::io::Error::other)?;
+            let (sender, connection) = http1::Builder::new()
+                .max_headers(ANSWER_HEADERS)
+                .handshake(stream)
+                .await
+                .map_err(std::io::Error::other)?;
             tokio::spawn(connection.with_upgrades());
             Ok::<_, std::io::Error>(sender)
         };

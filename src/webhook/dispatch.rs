@@ -1,18 +1,16 @@
 //! Turns a stored event back into a request, for the courier.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use http::Request;
-use http::header::AUTHORIZATION;
 
-use crate::app::{Live, Worker};
+use crate::app::{Account, Facts, Live, Worker};
 use crate::gate::{Delivery, Dispatch, Outcome};
 use crate::protocol::id::Id;
 use crate::protocol::policy::QueuePolicy;
 use crate::protocol::record::Open;
 use crate::protocol::time::Timestamp;
-use crate::telemetry::{Label, Line};
 
 pub struct Dispatcher(pub Arc<Worker>);
 
@@ -35,23 +33,15 @@ impl Dispatch for Dispatcher {
         let mut request = Request::builder().method(&*open.method).uri(uri).body(event.body.clone()).ok()?;
         let headers = request.headers_mut();
         *headers = event.headers.unpack();
-        headers.extend(endpoint.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        headers.extend(endpoint.headers.clone());
         endpoint.scheme.refresh(headers, &event.body, now.seconds());
         Some(Delivery { request, policy: endpoint.policy.clone(), target: endpoint.target.clone() })
     }
 
-    fn report(&self, id: Id, open: &Open, outcome: &Outcome, took: Duration) {
-        let live = self.0.app.live.load();
-        let Some(meter) = position(&live, open).map(|at| &live.webhook_meters[at]) else { return };
-        let label = Label::from(outcome);
-        let status = match outcome {
-            Outcome::Executed(answer) | Outcome::Released(answer) | Outcome::Unknown(Some(answer)) => {
-                Some(answer.status().as_u16())
-            }
-            _ => None,
-        };
-        meter.count(label, false, None);
-        let (route, record, duration) = (Some(&*meter.route), Some(id), Some(took));
-        self.0.audit.write(&Line { outcome: ["", label.name()], route, record, status, duration, ..Line::default() });
+    fn report(&self, id: Id, open: &Open, outcome: &Outcome, started: Instant) {
+        let live = self.0.app.live.load_full();
+        let Some(meter) = position(&live, open) else { return };
+        let facts = Facts { meter, started, trace: None, record: Some(id), client: None };
+        Account { worker: &self.0, live: &live, facts }.close_unseen(outcome);
     }
 }

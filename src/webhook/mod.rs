@@ -5,10 +5,10 @@ mod dispatch;
 use std::sync::Arc;
 
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, COOKIE};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 pub use self::dispatch::Dispatcher;
-use crate::app::{Call, Handled, Live};
+use crate::app::{Account, Call, Handled, Live};
 use crate::config::{Address, Endpoint, EventId, Mode};
 use crate::gate::Attempt;
 use crate::protocol::headers::Packed;
@@ -24,13 +24,9 @@ use crate::upstream::{Pool, fetch};
 /// Of an event's id, as shown to operators. All of it is hashed.
 const SHOWN_ID_BYTES: usize = 1024;
 
-pub async fn handle(
-    call: &mut Call<'_>,
-    live: &Live,
-    endpoint: &Endpoint,
-    path: &Path<'_>,
-) -> Result<Handled, Problem> {
-    let gate = &call.worker.gate;
+pub async fn handle(call: &mut Call<'_>, endpoint: &Endpoint, path: &Path<'_>) -> Result<Handled, Problem> {
+    let Account { worker, live, .. } = call.account;
+    let gate = &worker.gate;
     let body = call.read_body(&live.settings.limits).await?;
     let (headers, uri) = (&call.head.headers, &call.head.uri);
     let certificate = certificate(live, endpoint, headers, &gate.upstream).await?;
@@ -46,7 +42,7 @@ pub async fn handle(
     let owner = Hasher::of([endpoint.name.as_bytes(), &path.caseless_digest()]);
     let name = event_id(endpoint, &event, &verified)?;
     let id = name.as_ref().map_or_else(|| gate.unique_id(Kind::Event), |name| Id::new(Kind::Event, &owner, name));
-    call.record = Some(id);
+    call.account.facts.record = Some(id);
 
     let outcome = match gate.recall(id, &Default::default()) {
         Some(outcome) => outcome,
@@ -69,18 +65,20 @@ pub async fn handle(
             if endpoint.mode == Mode::Enforce {
                 request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             }
-            let is_credential = |name: &_| {
-                name == AUTHORIZATION
-                    || name == COOKIE
-                    || live.settings.client.credentials.iter().any(|c| c.selector.is_header(name))
+            let is_credential = |name: &HeaderName| {
+                let is_clients = live.settings.client.credentials.iter().any(|source| source.selector.is_header(name));
+                is_clients || name == AUTHORIZATION || name == COOKIE || endpoint.headers.contains_key(name)
             };
             let headers = Packed::new(request.headers(), |name| !is_credential(name));
             let schedule = endpoint.queued.then(|| Schedule::starting(now));
             (open.order, open.event) =
                 (order, Some(Event { endpoint: endpoint.name.clone(), query, headers, body: body.clone(), schedule }));
             let (policy, target) = (endpoint.policy.clone(), endpoint.target.clone());
-            gate.run(Box::new(Attempt { id, open: Arc::new(open), request, policy, target, lookup: None, replayable }))
-                .await
+            gate.run(
+                Box::new(Attempt { id, open: Arc::new(open), request, policy, target, lookup: None, replayable }),
+                &call.account,
+            )
+            .await
         }
     };
     Ok(Handled::new(outcome, id, Some(&endpoint.ack), None))

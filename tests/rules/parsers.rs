@@ -80,7 +80,7 @@ proptest! {
     fn paths_patterns_and_templates_take_any_text(text in damaged(one_of(&["/a/{id}/../%2F.//{*rest}", "/a?b={json:/c}&d={form:e}"]))) {
         let text = String::from_utf8_lossy(&text);
         let path = Path::new(&text);
-        prop_assert!(path.0.iter().all(|segment| !matches!(&**segment, b"" | b"." | b"..")));
+        prop_assert!(path.segments.iter().all(|segment| !matches!(&**segment, b"" | b"." | b"..")));
         if let Ok(pattern) = Pattern::parse(&text) {
             prop_assert!(pattern.matches(&path, "") && pattern.covers(&pattern));
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use onceward::admin::{Action, Desk, Filter, Instruction, OrderEffect, State};
-use onceward::gate::{Common, Courier, Delivery, Dispatch, Gate, Outcome};
+use onceward::gate::{Common, Courier, Delivery, Dispatch, Gate, Outcome, Witness};
 use onceward::protocol::answer::Answer;
 use onceward::protocol::id::{Id, Kind};
 use onceward::protocol::policy::QueuePolicy;
@@ -62,8 +62,16 @@ impl Dispatch for Events {
         Some(Delivery { request: job.request(), policy, target })
     }
 
-    fn report(&self, _: Id, open: &Open, outcome: &Outcome, _: Duration) {
+    fn report(&self, _: Id, open: &Open, outcome: &Outcome, _: std::time::Instant) {
         self.0.note("delivery", format_args!("job {} {}", open.key, Label::from(outcome).name()));
+    }
+}
+
+struct Nobody;
+
+impl Witness for Nobody {
+    fn detach(&self) -> Box<dyn FnOnce(&Outcome) + Send> {
+        Box::new(|_| {})
     }
 }
 
@@ -78,7 +86,7 @@ pub async fn send(world: &World, fleet: &Fleet, job: Job) -> bool {
     let patience = if world.strikes(0.15) { world.millis(0..400) } else { Duration::from_secs(3) };
     let outcome = match gate.recall(attempt.id, &attempt.open.print) {
         Some(outcome) => Ok(outcome),
-        None => timeout(patience, gate.run(attempt)).await,
+        None => timeout(patience, gate.run(attempt, &Nobody)).await,
     };
     let Ok(outcome) = outcome else {
         world.note("hangs up", format_args!("job {}", job.number));
@@ -113,7 +121,7 @@ pub async fn bad_luck(world: Arc<World>, fleet: Fleet) {
 
 /// Settles what is listed, going by the backend's books, and never with force.
 pub async fn operate(world: &World, ledger: &Ledger<SimStore>) {
-    let desk = Desk { ledger, audit: &Audit::new(None, false) };
+    let desk = Desk { ledger, audit: &Audit::new(None, false), order_states: &SETTINGS.order_states };
     for (kind, state) in [(Kind::Record, State::Unknown), (Kind::Event, State::Parked)] {
         for view in desk.list(kind, &Filter { state: Some(state), ..Filter::default() }).await.unwrap_or_default() {
             let open = view.unsettled.unwrap();

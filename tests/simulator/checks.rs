@@ -9,7 +9,7 @@ use onceward::protocol::record::Record;
 use onceward::store::Ledger;
 use onceward::telemetry::Audit;
 
-use crate::jobs::{Job, Route};
+use crate::jobs::{Job, Route, SETTINGS};
 use crate::store::{SimStore, record};
 use crate::world::World;
 
@@ -60,7 +60,7 @@ pub fn acknowledged_events_are_safe(world: &World) {
 
 /// Holds once faults have stopped and deadlines have passed.
 pub async fn everything_is_settled_or_listed(world: &World, ledger: &Ledger<SimStore>) {
-    let desk = Desk { ledger, audit: &Audit::new(None, false) };
+    let desk = Desk { ledger, audit: &Audit::new(None, false), order_states: &SETTINGS.order_states };
     let crashed = world.log.lock().unwrap().seen.contains_key("crash");
     // Nothing but an operator changes an API record by now.
     let listed = desk.list(Kind::Record, &Filter::default()).await.unwrap();

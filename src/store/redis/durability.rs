@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Once;
 
+use redis::Value;
+
 use super::link::Link;
 use crate::config::{Durability, RedisSettings, Topology};
 use crate::store::{Fault, Result};
@@ -44,6 +46,23 @@ pub async fn inspect(link: &mut Link, settings: &RedisSettings) -> Result<usize>
         return Err(not_yet(&message));
     }
     Ok(if settings.durability == Durability::Relaxed && settings.replicas == 0 { 0 } else { in_step })
+}
+
+/// A replica that is out of step but that no majority has declared failed may be across a partition, about to be promoted.
+pub async fn check_cluster_view(link: &mut Link, in_step: usize) -> Result<()> {
+    let own = Value::BulkString(link.ask(redis::cmd("CLUSTER").arg("MYID")).await?);
+    let ranges: Vec<Vec<Value>> = link.ask(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+    // A range is two slots, its primary, then the replicas that are not known to have failed.
+    let is_own = |range: &&Vec<Value>| {
+        range.get(2).and_then(Value::as_sequence).and_then(|primary| primary.get(2)) == Some(&own)
+    };
+    match ranges.iter().find(is_own).map_or(0, |range| range.len() - 3) {
+        alive if alive > in_step => Err(Fault::Unavailable.because(format!(
+            "Redis at {} has {in_step} of its {alive} replicas in step; waiting for the Cluster to decide on the others",
+            link.origin
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn check_kind(info: &HashMap<&str, &str>, settings: &RedisSettings) -> std::result::Result<(), &'static str> {

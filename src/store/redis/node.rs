@@ -23,6 +23,9 @@ const INSPECT_EVERY: Duration = Duration::from_secs(1);
 /// Also the longest that a call waits while the server is known to be down.
 const RECONNECT_EVERY: Duration = Duration::from_millis(100);
 
+/// Large rows go in smaller batches, so that each stays well within the time limit.
+const BATCH_BYTES: usize = 2 << 20;
+
 pub struct Node(Batcher<Op, Reply>);
 
 impl Node {
@@ -112,13 +115,28 @@ impl Task {
                     if count == 0 {
                         return None;
                     }
-                    if let Err(outage) = self.target.exchange(&mut primary, &mut batch).await {
-                        return outage;
+                    while !batch.is_empty() {
+                        let mut rest = batch.split_off(fitting(&batch));
+                        if let Err(outage) = self.target.exchange(&mut primary, &mut batch).await {
+                            fail(rest.into_iter(), &Fault::Unavailable.because("the connection to Redis failed"), true);
+                            return outage;
+                        }
+                        batch.append(&mut rest);
                     }
                 }
             }
         }
     }
+}
+
+/// How many of the calls go in one round trip.
+fn fitting(calls: &[Call<Op, Reply>]) -> usize {
+    let mut bytes = 0;
+    let fits = |call: &&Call<Op, Reply>| {
+        bytes += if let Op::Swap { put, .. } = &call.op { put.row.bytes.len() } else { 0 };
+        bytes <= BATCH_BYTES
+    };
+    calls.iter().take_while(fits).count().max(1)
 }
 
 fn refuse(calls: &mut Calls<Op, Reply>, outage: Option<&StoreError>) {
@@ -145,6 +163,9 @@ impl Target {
         let address = self.locate().await?;
         let mut link = Link::open(&self.settings.server.at(address.clone()), self.settings.timeout).await?;
         let replicas = durability::inspect(&mut link, &self.settings).await?;
+        if self.address.is_some() && replicas > 0 {
+            durability::check_cluster_view(&mut link, replicas).await?;
+        }
         for script in SCRIPTS {
             link.ask::<String>(redis::cmd("SCRIPT").arg("LOAD").arg(script)).await?;
         }
