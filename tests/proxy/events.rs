@@ -49,7 +49,7 @@ fn an_event_in_flight_at_a_kill_is_parked(store: Store) {
 }
 
 fn a_redelivered_event_arrives_unchanged_and_signed_afresh(store: Store) {
-    let (site, mut proxy) = with_short_deadline(store, "authorization = 'Basic of-the-config'");
+    let (site, mut proxy) = with_short_deadline(store, "headers.Authorization = 'Basic of-the-config'");
     let event = proxy.event("{ \"id\": \"evt_1\" }\n").signed(WEBHOOK_SECRET, now() - 200).at("/hooks?shop=1");
     let id = site.park(&event.clone().header("authorization", "Basic of-the-sender").header("x-topic", "paid"));
     assert_hides(site.stored_bytes(), &["of-the-sender", "of-the-config", WEBHOOK_SECRET]);
