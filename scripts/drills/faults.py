@@ -53,7 +53,9 @@ class FaultDrill:
             stage.backend.slow_share, stage.backend.drop_share = 0.1, 0.0005
             await asyncio.gather(self._load.run(), self._break_things())
             self._tally.requests = stage.requests
-            stage.announce(f"{stage.requests:,} requests through {self._tally.faults.total()} faults; retrying every key")
+            stage.announce(
+                f"{stage.requests:,} requests through {self._tally.faults.total()} faults; retrying every key"
+            )
             stage.backend.slow_share = stage.backend.drop_share = 0
             if self._plan.forget:
                 for node in stage.store.nodes:
