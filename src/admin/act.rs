@@ -132,7 +132,7 @@ impl Instruction {
             (None, None, _) => Ok(false),
             (None, Some(order), Some(answer)) if !order.conditional => Ok(answer.status().is_success()),
             (None, Some(order), _) => Err(Refusal::Invalid(format!(
-                "a success would move its order to {:?}; say whether it did, with --order moved or --order unmoved",
+                "a success would move its order to {:?}; say whether it did, by giving --order (in JSON, `order`) as moved or unmoved",
                 order.to.as_deref().unwrap_or_default()
             ))),
         }

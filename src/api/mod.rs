@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 use http::header::ACCEPT_ENCODING;
 
-use crate::app::{Account, Call, Handled, Reply};
+use crate::app::{Account, Call, Handled, Reply, Retries};
 use crate::config::{Mode, Rule, Target};
 use crate::gate::Attempt;
 use crate::identity::Client;
@@ -46,13 +46,14 @@ pub async fn handle(call: &mut Call<'_>, matched: &Matched<'_>) -> Result<Handle
         rule.key.read(&request).map_err(|why| Code::KeyInvalid.because(why))?
     };
     let order = rule.policy.order.as_ref().map_or(Ok(None), |order| order.claim(&request))?;
-    let (id, print) = match &key {
+    let now = gate.ledger.now();
+    let (id, print, repeats) = match &key {
         Some(key) => {
             let client = live.identity.client(&request, &gate.upstream).await?;
             let id = record_id(rule, path, &client, key);
             (call.account.facts.record, call.account.facts.client) =
                 (Some(id), Some(client.credentials.unwrap_or(client.digest)));
-            let repeats = worker.app.retries.count(id, limits.retries_per_key, gate.ledger.now());
+            let repeats = worker.app.retries.count(id, limits.retries_per_key, now);
             if repeats > u64::from(limits.retries_per_key.count) {
                 return Err(Code::RateLimited.about(id));
             }
@@ -61,18 +62,20 @@ pub async fn handle(call: &mut Call<'_>, matched: &Matched<'_>) -> Result<Handle
             };
             let fingerprint =
                 fingerprint(&call.head.method, path, &request, &rule.ignore, limits.json_depth).map_err(too_deep)?;
-            (id, Print { fingerprint, credentials: client.credentials })
+            (id, Print { fingerprint, credentials: client.credentials }, repeats)
         }
         None if rule.required => return Err(missing(rule)),
-        None if order.is_some() => (*call.account.facts.record.insert(gate.unique_id(Kind::Record)), Print::default()),
+        None if order.is_some() => {
+            (*call.account.facts.record.insert(gate.unique_id(Kind::Record)), Print::default(), 0)
+        }
         None => return Ok(Handled::PASS),
     };
 
-    let outcome = match gate.recall(id, &print) {
+    let outcome = match gate.recall(id, &print, repeats >= Retries::HOT).await {
         Some(outcome) => outcome,
         None => {
             let name = key.as_deref().map(|parts| excerpt(&parts.join(&b' '), usize::MAX));
-            let mut open = Open::new(name, &call.head.method, call.head.uri.path(), rule.policy.ttl, gate.ledger.now());
+            let mut open = Open::new(name, &call.head.method, call.head.uri.path(), rule.policy.ttl, now);
             (open.print, open.order, open.keep) = (print, order, kept_values(rule, &request));
             let lookup = rule.policy.lookup.as_ref().and_then(|lookup| lookup.path.fill(&request));
             let replayable = key.is_some();

@@ -14,7 +14,7 @@ use quick_cache::sync::Cache;
 pub use self::account::{Account, Facts};
 pub use self::call::{Call, Handled, Reply};
 pub use self::forwarding::Peer;
-use self::retries::Retries;
+pub use self::retries::Retries;
 use crate::config::{Limits, Rule, Settings};
 use crate::gate::{Common, Gate};
 use crate::gauge::Gauge;

@@ -22,6 +22,9 @@ impl Default for Retries {
 }
 
 impl Retries {
+    /// A key that has come this often before is likely to come again.
+    pub const HOT: u64 = 3;
+
     /// How many times the key has come before in this period.
     pub fn count(&self, id: Id, rate: Rate, now: Timestamp) -> u64 {
         let hash = u128::from_le_bytes(id.digest());

@@ -21,7 +21,8 @@ pub struct Server {
 
 impl Server {
     pub(super) fn read(root: &Table, listen: Option<Item>) -> Self {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        // Fewer, busier workers make larger batches, and leave cores for the store, the kernel and the backend.
+        let half_the_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
         Self {
             listen: listen.or(root.get("listen")).read(address).unwrap_or(([127, 0, 0, 1], 8080).into()),
             tls: root.get("tls").read(tls),
@@ -29,7 +30,7 @@ impl Server {
                 .get("cors_origins")
                 .read(|list| list.each(|item| item.parse(origin)))
                 .unwrap_or_default(),
-            workers: root.get("workers").read(|item| item.number(1..=1024)).unwrap_or_else(cores),
+            workers: root.get("workers").read(|item| item.number(1..=1024)).unwrap_or_else(half_the_cores),
             drain_delay: root.get("drain_delay").read(Item::duration_or_zero).unwrap_or_default(),
         }
     }

@@ -30,11 +30,11 @@ use crate::clock::Throttle;
 use crate::config::Target;
 use crate::gauge::Gauge;
 use crate::protocol::answer::Answer;
-use crate::protocol::decide::{Decision, decide, may_resend, mismatch};
+use crate::protocol::decide::{Decision, decide, may_resend};
 use crate::protocol::id::{Digest, Id, Kind};
 use crate::protocol::policy::{Policy, QueuePolicy};
 use crate::protocol::problem::{Code, Problem};
-use crate::protocol::record::{Open, Print, Record};
+use crate::protocol::record::{Open, Record};
 use crate::store::{Found, Ledger, Store, StoreError};
 use crate::upstream::{Body, Upstream};
 
@@ -121,15 +121,6 @@ impl<S: Store, U: Upstream> Gate<S, U> {
         Id::new(kind, &Digest::default(), [(); 2].map(|()| self.ledger.new_version().0.to_le_bytes()))
     }
 
-    /// The outcome for a key that was replayed a moment ago, which spares building an attempt.
-    pub fn recall(&self, id: Id, print: &Print) -> Option<Outcome> {
-        let done = self.recent.get(id)?;
-        Some(match mismatch(&done.print, print) {
-            Some(code) => Outcome::Refused(code.about(id)),
-            None => Outcome::Replayed(done.answer),
-        })
-    }
-
     pub async fn run(self: &Arc<Self>, mut attempt: Box<Attempt>, witness: &dyn Witness) -> Outcome {
         let (id, patience) = (attempt.id, Instant::now() + attempt.policy.wait);
         // A first guess that is never trusted: the claim returns whatever is really there.
@@ -141,10 +132,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                     Box::pin(self.enqueue(attempt, found.version, witness)).await
                 }
                 Decision::Claim => self.send(attempt, &found, Ground::Fresh, witness).await,
-                Decision::Replay(done) => {
-                    self.recent.put(id, done);
-                    return Outcome::Replayed(done.answer.clone());
-                }
+                Decision::Replay(done) => Step::Finished(Outcome::Replayed(done.answer.clone())),
                 Decision::Wait { until } => {
                     let until = patience.min(Instant::now() + until.since(now));
                     match Box::pin(self.wait_for_change(id, &found, until, patience)).await {
@@ -171,7 +159,10 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                 Decision::Refuse(code) => code.about(id).into(),
             };
             match step {
-                Step::Finished(outcome) => return outcome,
+                Step::Finished(outcome) => {
+                    self.recent.note(matches!(outcome, Outcome::Replayed(_)));
+                    return outcome;
+                }
                 Step::Again(same, current) => (attempt, found) = (same, current),
             }
         }

@@ -10,6 +10,9 @@ const QUEUE: usize = 32 * 1024;
 /// Keeps one Redis script, or one transaction, short.
 pub const BATCH: usize = 256;
 
+/// Each costs a poll for I/O, which is less than the round trip that it may save.
+const TOP_UPS: usize = 4;
+
 pub struct Call<Op, Reply> {
     pub op: Op,
     pub reply: oneshot::Sender<Result<Reply>>,
@@ -36,5 +39,17 @@ impl<Op, Reply> Call<Op, Reply> {
     pub fn answer(self, reply: Result<Reply>) {
         // A caller that has gone needs no answer.
         self.reply.send(reply).ok();
+    }
+}
+
+/// Adds the calls of requests that are ready to run, without waiting for any that are not.
+pub async fn top_up<Op, Reply>(calls: &mut Calls<Op, Reply>, batch: &mut Vec<Call<Op, Reply>>) {
+    for _ in 0..TOP_UPS {
+        tokio::task::yield_now().await;
+        let before = batch.len();
+        batch.extend(std::iter::from_fn(|| calls.try_recv().ok()).take(BATCH - before));
+        if batch.len() == before {
+            break;
+        }
     }
 }

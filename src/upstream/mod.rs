@@ -37,6 +37,7 @@ impl Bounds {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub enum Sent {
     /// Not a byte was written.
     No,

@@ -44,7 +44,7 @@ pub async fn handle(call: &mut Call<'_>, endpoint: &Endpoint, path: &Path<'_>) -
     let id = name.as_ref().map_or_else(|| gate.unique_id(Kind::Event), |name| Id::new(Kind::Event, &owner, name));
     call.account.facts.record = Some(id);
 
-    let outcome = match gate.recall(id, &Default::default()) {
+    let outcome = match gate.recall(id, &Default::default(), false).await {
         Some(outcome) => outcome,
         None => {
             let order = endpoint.policy.order.as_ref().map_or(Ok(None), |order| order.claim(&event))?;

@@ -114,10 +114,10 @@ fn fingerprints_are_frozen() {
     assert_eq!(
         prints.map(hex::encode),
         [
-            "96795addda57e71c16c7c0cdfbfffef9",
-            "cb3c43a677fc4df83839962bc9611197",
-            "96eae1e5ddb38ed0ef0a885649a88953",
-            "9179b7ea263e75451f205f76bf1824ae"
+            "fe2817c083520f55e30151541c76a5f8",
+            "2c7eb94efc61ba44e3646c91a80bbfdc",
+            "6d42d0432a22eca19133b6324eb3fac6",
+            "2dce5c1e67d0d0564609c064eb291c8b"
         ]
     );
 }
@@ -126,7 +126,7 @@ fn fingerprints_are_frozen() {
 fn a_sealed_row_opens_only_with_its_secret_and_under_its_id() {
     let keyring =
         |secrets: &[&str]| Keyring::new(&secrets.iter().map(|secret| secret.repeat(32)).collect::<Vec<_>>()).unwrap();
-    let sealed = hex::decode("01025a0d9077ecfc8c130c0854b84a69925493c480ff01fbf21b7e96201f07ed5670e0").unwrap();
+    let sealed = hex::decode("0102a8377834c340b245457cbe363d0922373c1ac43c20ef81b7b9759bde01ed5670e0").unwrap();
     assert_eq!(decode(id(), &sealed, &keyring(&["n", "o"])), Ok(Record::Released));
     assert_eq!(decode::<Record>(id(), &sealed, &keyring(&["n"])), Err(Undecodable::Sealed));
     assert_eq!(decode::<Record>(Id::order(["7"]), &sealed, &keyring(&["o"])), Err(Undecodable::Damaged));

@@ -84,11 +84,13 @@ pub async fn send(world: &World, fleet: &Fleet, job: Job) -> bool {
     world.books.lock().unwrap().jobs[job.number].first_sent.get_or_insert(world.now());
     let attempt = job.attempt(world, gate.ledger.now());
     let patience = if world.strikes(0.15) { world.millis(0..400) } else { Duration::from_secs(3) };
-    let outcome = match gate.recall(attempt.id, &attempt.open.print) {
-        Some(outcome) => Ok(outcome),
-        None => timeout(patience, gate.run(attempt, &Nobody)).await,
+    let call = async {
+        match gate.recall(attempt.id, &attempt.open.print, world.roll(0..3) == 0).await {
+            Some(outcome) => outcome,
+            None => gate.run(attempt, &Nobody).await,
+        }
     };
-    let Ok(outcome) = outcome else {
+    let Ok(outcome) = timeout(patience, call).await else {
         world.note("hangs up", format_args!("job {}", job.number));
         return false;
     };

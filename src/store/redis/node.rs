@@ -14,7 +14,7 @@ use super::sentinel::{self, Address};
 use super::{Reply, Setback, durability};
 use crate::config::{RedisSettings, Topology};
 use crate::protocol::time::millis;
-use crate::store::batch::{BATCH, Batcher, Call, Calls};
+use crate::store::batch::{BATCH, Batcher, Call, Calls, top_up};
 use crate::store::{Fault, Result, StoreError};
 
 /// Finds a silent connection or a changed setting, and keeps an idle connection open.
@@ -115,6 +115,7 @@ impl Task {
                     if count == 0 {
                         return None;
                     }
+                    top_up(&mut self.calls, &mut batch).await;
                     while !batch.is_empty() {
                         let mut rest = batch.split_off(fitting(&batch));
                         if let Err(outage) = self.target.exchange(&mut primary, &mut batch).await {

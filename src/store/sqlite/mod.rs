@@ -11,7 +11,7 @@ use rusqlite::Connection;
 
 use self::files::Files;
 use self::writer::{Op, Writer};
-use super::batch::{BATCH, Batcher, Calls};
+use super::batch::{BATCH, Batcher, Calls, top_up};
 use super::{Access, Cursor, Entry, Fault, Page, Put, Result, Row, Store, Swap, Version};
 use crate::protocol::encoding::List;
 use crate::protocol::id::Id;
@@ -64,6 +64,7 @@ impl Sqlite {
 async fn relay(mut calls: Calls<Op, Swap>, database: Arc<Database>) {
     let mut batch = Vec::new();
     while calls.recv_many(&mut batch, BATCH).await > 0 {
+        top_up(&mut calls, &mut batch).await;
         let (ops, replies): (Vec<_>, Vec<_>) = batch.drain(..).map(|call| (call.op, call.reply)).unzip();
         match database.writer.commit(ops).await {
             Ok(swaps) => replies.into_iter().zip(swaps).for_each(|(reply, swap)| drop(reply.send(Ok(swap)))),
