@@ -39,6 +39,8 @@ impl<'a> Report<'a> {
                 _ if line.contains(['“', '”', '‘', '’']) => "; replace the curly quotes with straight ones",
                 _ if line.contains('\u{a0}') => "; replace the no-break spaces with plain ones",
                 _ if line.contains('\0') => "; save the file as UTF-8",
+                _ if line.contains('\r') => "; save the file with LF or CRLF line endings",
+                _ if line.starts_with("```") => "; remove this line of Markdown",
                 _ => "",
             };
             self.note(Some(line_start), format!("not valid TOML: {}{hint}", error.message()));

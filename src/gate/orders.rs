@@ -115,9 +115,9 @@ pub async fn tidy_order<S: Store>(ledger: &Ledger<S>, id: Id) -> Result<()> {
     while let Some(before) = &found.value {
         let mut order = before.clone();
         if held_until(ledger, id, &mut order).await?.is_none() && !order.queue.is_empty() {
+            // Written even if it is due already, so that a courier with an older view cannot put the visit off.
             order.visit = order.visit.min(Some(ledger.now()));
-        }
-        if order == *before {
+        } else if order == *before {
             break;
         }
         match ledger.write(id, found.version, &order).await? {

@@ -15,6 +15,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Owed {
     id: Id,
+    claim: Version,
     expect: Option<Version>,
     /// The same on every try, so that one that landed unseen is recognised.
     version: Version,
@@ -25,7 +26,7 @@ pub struct Owed {
 
 impl Owed {
     pub fn new(id: Id, claim: Version, version: Version, record: Record) -> Self {
-        Self { id, expect: Some(claim), version, record, pending_over: None }
+        Self { id, claim, expect: Some(claim), version, record, pending_over: None }
     }
 
     /// Takes back a claim that was written `over` a version, whether it has landed, will, or never does.
@@ -36,7 +37,8 @@ impl Owed {
     fn replaces(&self, current: &Found<Record>) -> bool {
         match self.record {
             Record::Done(_) => answer_replaces(current.value.as_ref()),
-            _ => self.pending_over == Some(current.version),
+            // The claim may land between two tries.
+            _ => current.version == Some(self.claim) || self.pending_over == Some(current.version),
         }
     }
 }

@@ -36,7 +36,7 @@ fn apply(world: &World, id: Id, expect: Option<Version>, put: &Put) -> Swap {
     if !(planted || version == expect || version == Some(put.row.version)) {
         return Swap::Conflict(current);
     }
-    world.note("write", format_args!("{id:.8} {:?}", describe(id, &put.row)));
+    world.note("write", format_args!("{id:.18} {:?}", describe(id, &put.row)));
     if world.bug == Some(Bug::NoTombstone) && releases() {
         rows.remove(&id);
     } else {
@@ -53,7 +53,7 @@ fn describe(id: Id, row: &Row) -> impl std::fmt::Debug {
             write!(f, "Done {:?} {:?}", done.answer.map(|answer| answer.body), done.moves.is_some())
         }
         Some(Record::Released) => write!(f, "Released"),
-        None => write!(f, "{:.8?}", decode::<onceward::protocol::order::Order>(id, &row.bytes, &Default::default())),
+        None => write!(f, "{:.18?}", decode::<onceward::protocol::order::Order>(id, &row.bytes, &Default::default())),
     })
 }
 
@@ -93,7 +93,7 @@ impl SimStore {
             let mut rows = world.rows.lock().unwrap();
             // By address, since a repeat of this write has equal bytes, and does confirm it.
             if rows.get(&id).is_some_and(|put| put.row.bytes.as_ptr() == written.as_ptr()) {
-                world.note("taken back", format_args!("{id:.8}"));
+                world.note("taken back", format_args!("{id:.18}"));
                 rows.remove(&id);
                 rows.extend(before.map(|before| (id, before)));
             }
@@ -105,7 +105,7 @@ impl SimStore {
         let world = &self.0.world;
         let faults = ["refused", "lost", "reply lost", "late", "repeated", "retried", "unreplicated"];
         let fault = faults[world.roll(0..faults.len() as u64) as usize];
-        world.note(fault, format_args!("{id:.8} {:?}", describe(id, &put.row)));
+        world.note(fault, format_args!("{id:.18} {:?}", describe(id, &put.row)));
         match fault {
             "refused" => return Err(Fault::Unavailable.because(fault)),
             "lost" => {}
