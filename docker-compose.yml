@@ -1,7 +1,7 @@
 # The proxy on 127.0.0.1:8080, with Redis and a demo backend. See docs/deploying.md.
 #
 #   docker compose up
-#   ONCEWARD_UPSTREAM=http://host.docker.internal:3000 docker compose up    # your own backend
+#   ONCEWARD_UPSTREAM=http://host.docker.internal:9000 docker compose up    # your own backend
 
 x-onceward: &onceward
   build: .

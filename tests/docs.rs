@@ -126,18 +126,17 @@ fn settings() -> BTreeSet<String> {
         client = { jwt = { secret = {} }, auth_url = {} }
         admin = { token = {} }
         defaults = { lookup = {}, upstream = {} }
-        route = [{ lookup = {}, upstream = {}, order = { id = {}, already = {} } }]
+        route = [{ lookup = {}, upstream = {}, order = { id = {}, to = {}, by = {}, already = {} } }]
         [[webhook]]
         upstream = {}
         signature = {}
         ack = {}
         secret = {}
-        order = { id = {} }
+        order = { id = {}, to = {}, by = {} }
     ";
-    // These are looked for only to say where they belong.
-    let misplaced = ["defaults.path", "defaults.query", "defaults.order", "webhook.order.already"];
     let mut sought = Sources::default().settings_sought(text);
-    sought.retain(|name| !misplaced.contains(&&**name));
+    // This is looked for only to say why it does not apply.
+    sought.remove("webhook.order.already");
     sought
 }
 

@@ -37,6 +37,8 @@ pub struct Instruction {
     pub action: Action,
     pub order: Option<OrderEffect>,
     pub force: bool,
+    /// The `time` that the operator saw, so that a verdict on one attempt is never applied to a later one.
+    pub time: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +54,10 @@ pub enum Refusal {
 }
 
 impl Instruction {
+    pub fn new(action: Action, order: Option<OrderEffect>, force: bool) -> Self {
+        Self { action, order, force, time: None }
+    }
+
     /// Reads a line of a `--from` file, or the body of a call to the admin API, with its `id` if it has one.
     pub fn from_json(json: &str) -> Result<(Option<String>, Self), String> {
         #[derive(Deserialize)]
@@ -66,6 +72,7 @@ impl Instruction {
             order: Option<OrderEffect>,
             #[serde(default)]
             force: bool,
+            time: Option<String>,
         }
 
         let written: Written = serde_json::from_str(json).map_err(|error| error.to_string())?;
@@ -88,7 +95,7 @@ impl Instruction {
                 ));
             }
         };
-        Ok((written.id, Self { action, order: written.order, force: written.force }))
+        Ok((written.id, Self { action, order: written.order, force: written.force, time: written.time }))
     }
 
     /// What the record is to become. `None` if it is that already, so that a file can be run twice.
@@ -99,6 +106,13 @@ impl Instruction {
         let open = match (&self.action, record, state) {
             (Action::Release, _, State::Released) | (Action::Discard, _, State::Done) => return Ok(None),
             (Action::Resolve(answer), Record::Done(done), _) if done.answer == *answer => return Ok(None),
+            _ if self
+                .time
+                .as_ref()
+                .is_some_and(|seen| record.claimed().is_some_and(|time| time.to_string() != *seen)) =>
+            {
+                return invalid(", and was claimed anew since that `time`; look at it again");
+            }
             (Action::Release, _, State::Done) => {
                 return unless_forced("it is done, so it would run a second time if it came again".into())
                     .map(|()| Some(Record::Released));

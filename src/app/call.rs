@@ -85,6 +85,10 @@ impl Handled {
         };
         let reply = match outcome {
             Outcome::Executed(answer) | Outcome::Released(answer) => Reply::Sent(answer),
+            Outcome::Unknown(answer) if ack.is_some() => {
+                let detail = "It is not known whether the event was processed. It is kept for an operator.".into();
+                Reply::Unanswered(Problem { detail, ..Code::OutcomeUnknown.about(id) }, answer)
+            }
             Outcome::Unknown(answer) => Reply::Unanswered(Code::OutcomeUnknown.about(id), answer),
             Outcome::Late => Reply::Unanswered(Problem { status: 504, ..Code::InProgress.about(id) }, None),
             Outcome::Replayed(None) if ack.is_none() => return Code::ResponseNotKept.about(id).into(),

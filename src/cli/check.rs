@@ -139,10 +139,6 @@ fn facts(mode: Mode, target: &Target, own: Facts, policy: &Policy) -> Facts {
         facts.extend([("lookup", lookup.path.to_string()), ("absent", join(&lookup.absent, ", "))]);
     }
     if let Some(order) = &policy.order {
-        let id = order
-            .id
-            .iter()
-            .map(|part| format!("{}{}", part.from, join(part.pattern.iter().map(|p| format!(" cut by {p}")), "")));
         let to = match &order.to {
             Destination::None => String::new(),
             Destination::State(state) => state.clone(),
@@ -150,7 +146,7 @@ fn facts(mode: Mode, target: &Target, own: Facts, policy: &Policy) -> Facts {
                 join(states.iter().map(|(value, state)| format!("{state} if {by}={value}")), ", ")
             }
         };
-        facts.extend([("order", join(id, " + ")), ("to", to), ("when", join(&order.when, ", "))]);
+        facts.extend([("order", join(&order.id, " + ")), ("to", to), ("when", join(&order.when, ", "))]);
     }
     facts
 }

@@ -82,9 +82,9 @@ pub async fn run(args: Args) -> Result<ExitCode, Failure> {
             let (_, record) = desk.read(Kind::Event, id).await?;
             return if body { print_body(&record) } else { operator.show(&View::new(id, &record, desk.ledger.now())) };
         }
-        Command::Redeliver { id, force } => (id, Instruction { action: Action::Redeliver, order: None, force }),
-        Command::Discard { id, order, force } => (id, Instruction { action: Action::Discard, order, force }),
-        Command::Release { id, force } => (id, Instruction { action: Action::Release, order: None, force }),
+        Command::Redeliver { id, force } => (id, Instruction::new(Action::Redeliver, None, force)),
+        Command::Discard { id, order, force } => (id, Instruction::new(Action::Discard, order, force)),
+        Command::Release { id, force } => (id, Instruction::new(Action::Release, None, force)),
     };
     operator.show(&desk.act(Kind::Event, id, &instruction, false).await?)
 }

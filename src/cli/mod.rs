@@ -9,6 +9,7 @@ mod orders;
 mod records;
 mod secret;
 mod serve;
+mod verdicts;
 mod verify;
 
 use std::io::Write;

@@ -1,5 +1,6 @@
 //! What `records`, `events` and `orders` share: opening the store, filters, and printing.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use serde::Serialize;
@@ -107,7 +108,17 @@ impl Operator {
             ]
         };
         let head = ["ID", "STATE", "TIME", "CAUSE/STATUS", "REQUEST", "KEY", "KEPT"].map(String::from);
-        print(columns([head].into_iter().chain(views.iter().map(row))))
+        print(columns([head].into_iter().chain(views.iter().map(row))))?;
+        let mut counts = BTreeMap::new();
+        for view in views {
+            *counts.entry(view.unsettled.as_ref().and_then(|open| open.cause).unwrap_or(view.state)).or_insert(0) += 1;
+        }
+        eprintln!(
+            "{} in all: {}.",
+            views.len(),
+            join(counts.iter().map(|(kind, count)| format!("{count} {kind}")), ", ")
+        );
+        Ok(ExitCode::SUCCESS)
     }
 
     /// One thing, a member to a line.

@@ -1,6 +1,14 @@
 //! `${NAME}` in config strings.
 
 pub fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
+    let is_variable = |name: &str| {
+        name.starts_with(char::is_uppercase)
+            && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    };
+    // Taken literally, a secret written this way could be guessed.
+    if text.strip_prefix('$').is_some_and(is_variable) {
+        return Err("looks like an environment variable; put its name in braces, as in \"${NAME}\"".into());
+    }
     let mut expanded = String::new();
     while let Some((before, rest)) = text.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
@@ -14,7 +22,7 @@ pub fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Resu
             return Err("has a `${` with no variable's name; write `$${` for a literal one".into());
         }
         let value = variable(name).filter(|value| !value.is_empty()).or(default.map(str::to_owned));
-        let value = value.ok_or_else(|| format!("the environment variable {name} is not set; set it"))?;
+        let value = value.ok_or_else(|| format!("the environment variable {name} is not set, or is empty"))?;
         expanded.extend([before, &value]);
         text = after;
     }
@@ -31,5 +39,6 @@ mod tests {
         assert_eq!(expand("a${SET}b${UNSET:-c}$${SET}$").unwrap(), "a${X}bc${SET}$");
         assert!(expand("${UNSET}").unwrap_err().contains("UNSET is not set"));
         assert!(expand("${SET").is_err());
+        assert!(expand("$SET").unwrap_err().contains("braces"));
     }
 }

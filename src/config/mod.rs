@@ -79,7 +79,13 @@ struct Shared<'a> {
 
 impl Sources {
     pub fn load(&self) -> Result<Settings, Mistakes> {
-        self.parse(&self.read_file()?)
+        self.parse(&self.read_file()?).map_err(|Mistakes(mut mistakes)| {
+            if self.file.is_none() && self.upstream.is_none() {
+                mistakes =
+                    vec!["there is no config; pass --config FILE, or --upstream URL and --client-auth KIND".into()];
+            }
+            Mistakes(mistakes)
+        })
     }
 
     pub fn parse(&self, text: &str) -> Result<Settings, Mistakes> {

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use super::reader::{Item, Table, suggest};
 use super::values::Optional;
-use crate::protocol::order::{Destination, IdPart, OrderRule};
+use crate::protocol::order::{Cut, Destination, OrderRule};
 use crate::protocol::path::Pattern;
 use crate::protocol::time::DAY;
 
@@ -27,7 +27,7 @@ impl Orders {
 
     pub fn rule(&self, table: &Table, pattern: Option<&Pattern>) -> Option<OrderRule> {
         let id = table.need("id", r#"name the order, as in "path:id""#);
-        let id = id.read(|list| list.at_least_one(|item| id_part(item, pattern)));
+        let id = id.read(|list| list.at_least_one(|item| cut(item, pattern)));
         let when = table.get("when").read(|list| list.at_least_one(Item::condition)).unwrap_or_default();
         let already = table.get("already").read(Item::answer);
         let to = match (table.get("to"), table.get("by")) {
@@ -44,7 +44,7 @@ impl Orders {
                 let states =
                     entries.iter().filter_map(|(value, state)| Some(((*value).to_owned(), self.state(state)?)));
                 let states = states.collect();
-                by.selector(pattern).map(|by| Destination::By(by, states))
+                cut(&by, pattern).map(|by| Destination::By(by, states))
             }
         };
         Some(OrderRule { id: id?, to: to?, when, already, states: self.states.clone(), retention: self.retention })
@@ -69,14 +69,14 @@ impl Orders {
     }
 }
 
-fn id_part(item: &Item, path: Option<&Pattern>) -> Option<IdPart> {
+fn cut(item: &Item, path: Option<&Pattern>) -> Option<Cut> {
     if !item.is_table() {
-        return Some(IdPart { from: item.selector(path)?, pattern: None });
+        return Some(Cut { from: item.selector(path)?, pattern: None });
     }
     let table = item.table();
-    let from = table.need("from", "name the value that holds the id").read(|item| item.selector(path));
+    let from = table.need("from", "name the value to cut from").read(|item| item.selector(path));
     let pattern = table.need("pattern", r"give a regular expression, as in 'order-(\d+)'").read(|item| {
         item.parse(|text| Regex::new(text).map_err(|error| format!("is not a regular expression: {error}")))
     });
-    Some(IdPart { from: from?, pattern: Some(pattern?) })
+    Some(Cut { from: from?, pattern: Some(pattern?) })
 }

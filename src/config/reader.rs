@@ -18,11 +18,26 @@ pub struct Report<'a> {
     /// By offset in the file. A set, since `[defaults]` is read once for each route.
     mistakes: RefCell<BTreeSet<(Option<usize>, String)>>,
     sought: RefCell<BTreeSet<String>>,
+    strays: RefCell<Vec<Stray>>,
+}
+
+/// A key that its table does not know. Whether another table would is known only at the end.
+struct Stray {
+    at: usize,
+    name: String,
+    suggestion: String,
 }
 
 impl<'a> Report<'a> {
     pub fn new(file: String, folder: &'a Path, text: &'a str) -> Self {
-        Self { file, folder, text, mistakes: RefCell::default(), sought: RefCell::default() }
+        Self {
+            file,
+            folder,
+            text,
+            mistakes: RefCell::default(),
+            sought: RefCell::default(),
+            strays: RefCell::default(),
+        }
     }
 
     fn note(&self, at: Option<usize>, message: String) {
@@ -47,7 +62,22 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// Where else a setting of that name exists.
+    fn homes(&self, key: &str) -> Option<String> {
+        let home = |name: &String| match name.rsplit_once('.') {
+            None => (name == key).then(|| "at the top of the file".to_owned()),
+            Some((table @ ("route" | "webhook"), own)) => (own == key).then(|| format!("in [[{table}]]")),
+            Some((table, own)) => (own == key).then(|| format!("in [{table}]")),
+        };
+        let homes = join(self.sought.borrow().iter().filter_map(home), " or ");
+        (!homes.is_empty()).then(|| format!("`{key}` belongs {homes}"))
+    }
+
     pub fn finish<T>(self, value: Option<T>) -> (Result<T, Mistakes>, BTreeSet<String>) {
+        for Stray { at, name, suggestion } in self.strays.take() {
+            let fix = self.homes(name.rsplit('.').next().unwrap_or_default()).unwrap_or(suggestion);
+            self.note(Some(at), format!("`{name}` is not a setting; {fix}"));
+        }
         let newlines: Vec<_> = memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
         let lines = self.mistakes.into_inner().into_iter().map(|(at, message)| match at {
             Some(at) => format!("{}:{}: {message}", self.file, newlines.partition_point(|newline| *newline < at) + 1),
@@ -142,9 +172,12 @@ impl Drop for Table<'_> {
         let asked = self.asked.borrow();
         let keys = self.entries.filter(|_| !self.allows_others.get()).into_iter().flat_map(DeTable::keys);
         for key in keys.filter(|key| !asked.contains(&**key.get_ref())) {
-            let fix = suggest(key.get_ref(), asked.iter().copied());
-            self.report
-                .note(Some(key.span().start), format!("`{}` is not a setting; {fix}", self.name_of(key.get_ref())));
+            let suggestion = suggest(key.get_ref(), asked.iter().copied());
+            self.report.strays.borrow_mut().push(Stray {
+                at: key.span().start,
+                name: self.name_of(key.get_ref()),
+                suggestion,
+            });
         }
     }
 }

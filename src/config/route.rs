@@ -68,7 +68,6 @@ pub struct Rule {
 
 impl Routes {
     pub(super) fn read(defaults: &Table, routes: &[Table], shared: &Shared) -> Option<Self> {
-        defaults.forbid(&["path", "query", "order"], "belongs in a [[route]]");
         let default = Rule::read(&Layers { own: defaults, defaults, pattern: None }, shared);
         let mut rules: Vec<Rule> = Vec::new();
         for own in routes {
@@ -101,6 +100,11 @@ struct Layers<'t, 'a> {
 impl<'a> Layers<'_, 'a> {
     fn get(&self, name: &'static str) -> Option<Item<'a>> {
         self.own.get(name).or(self.defaults.get(name))
+    }
+
+    /// An order is named by a route, never by `[defaults]`.
+    fn order(&self) -> Option<Item<'a>> {
+        (!std::ptr::eq(self.own, self.defaults)).then(|| self.own.get("order"))?
     }
 
     /// For what a dialect also decides: a route's own dialect outranks `[defaults]`.
@@ -188,7 +192,7 @@ impl Rule {
                 .unwrap_or(false),
             observes: false,
             lookup: layers.get("lookup").read(|item| lookup(&item.table(), upstream.give_up, same_on_retries)),
-            order: layers.own.get("order").read(|item| shared.orders.rule(&item.table(), layers.pattern)),
+            order: layers.order().read(|item| shared.orders.rule(&item.table(), layers.pattern)),
         };
 
         let upstream_sees_key =
@@ -198,7 +202,7 @@ impl Rule {
         }
         if key.selectors.is_empty() {
             layers.own.forbid(&["required", "send_key", "lookup", "on_unknown"], r#"has no effect with key = "none""#);
-            if layers.own.get("order").is_none() {
+            if layers.order().is_none() {
                 layers
                     .get("key")?
                     .refuse::<()>(r#"is "none", which needs `order`; to pass requests through, use mode = "off""#);

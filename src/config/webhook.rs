@@ -141,7 +141,7 @@ fn scheme(table: &Table, provider: Option<Provider>) -> Option<Scheme> {
     };
     let complain = |errors: Vec<crate::protocol::signature::SettingError>| {
         for error in errors.iter().filter(|error| !(unreadable_secret && error.setting == "secret")) {
-            table.complain::<()>(error.setting, &error.message);
+            table.complain::<()>(error.setting, format!("is not right: {}", error.message));
         }
     };
     Scheme::new(provider?, options).map_err(complain).ok()

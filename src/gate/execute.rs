@@ -191,13 +191,21 @@ impl<S: Store, U: Upstream> Gate<S, U> {
         self.conclude(tenure, record, outcome).await
     }
 
+    fn announce_unknown(&self, id: Id, open: &Open, cause: &str) {
+        if let Some(event) = &open.event {
+            tracing::error!(event = %id, endpoint = event.endpoint, cause, "an event is parked; see `onceward events list`");
+        } else if self.common.unknowns.allows() {
+            tracing::warn!(record = %id, cause, "an outcome is unknown; see `onceward records list`");
+        }
+    }
+
     /// Save, then answer. If the store is down, the caller gets the answer all the same.
     async fn conclude(self: &Arc<Self>, tenure: Tenure, record: Record, outcome: Outcome) -> Outcome {
         let Tenure { id, version, open, lock, .. } = tenure;
-        if let Record::Open(parked) = &record
-            && let (Phase::Unknown(cause), Some(event)) = (parked.phase, &parked.event)
+        if let Record::Open(unsettled) = &record
+            && let Phase::Unknown(cause) = unsettled.phase
         {
-            tracing::error!(event = %id, endpoint = event.endpoint, cause = cause.name(), "an event is parked; see `onceward events list`");
+            self.announce_unknown(id, unsettled, cause.name());
         }
         let Some(saved) = self.write_now(Owed::new(id, version, self.ledger.new_version(), record)).await else {
             return outcome;

@@ -55,6 +55,7 @@ pub struct Common {
     waiters: Waiters,
     intake: Intake,
     complaints: Throttle,
+    unknowns: Throttle,
 }
 
 pub struct Attempt {

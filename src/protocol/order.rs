@@ -133,7 +133,7 @@ impl Stored for Order {
 /// A route's or webhook's `order` setting.
 #[derive(Clone, Debug)]
 pub struct OrderRule {
-    pub id: Vec<IdPart>,
+    pub id: Vec<Cut>,
     pub to: Destination,
     /// Empty for any 2xx.
     pub when: Vec<Condition>,
@@ -142,10 +142,11 @@ pub struct OrderRule {
     pub retention: Duration,
 }
 
+/// A value, or a part of it.
 #[derive(Clone, Debug)]
-pub struct IdPart {
+pub struct Cut {
     pub from: Selector,
-    /// Its first group, or else its whole match, is the id.
+    /// Its first group, or else its whole match, is the part.
     pub pattern: Option<Regex>,
 }
 
@@ -153,7 +154,7 @@ pub struct IdPart {
 pub enum Destination {
     None,
     State(String),
-    By(Selector, Vec<(String, String)>),
+    By(Cut, Vec<(String, String)>),
 }
 
 impl OrderRule {
@@ -164,8 +165,8 @@ impl OrderRule {
         let to = match &self.to {
             Destination::None => None,
             Destination::State(state) => Some(state),
-            Destination::By(selector, states) => {
-                let value = read(selector, request)?;
+            Destination::By(by, states) => {
+                let value = by.read(request)?;
                 states.iter().find(|(by, _)| Some(by.as_bytes()) == value.as_deref()).map(|(_, state)| state)
             }
         };
@@ -174,12 +175,12 @@ impl OrderRule {
     }
 
     pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
-        let by = if let Destination::By(selector, _) = &self.to { Some(selector) } else { None };
+        let by = if let Destination::By(by, _) = &self.to { Some(&by.from) } else { None };
         self.id.iter().map(|part| &part.from).chain(by)
     }
 }
 
-impl IdPart {
+impl Cut {
     fn read<'a>(&self, request: &Message<'a>) -> Result<Option<Value<'a>>, Problem> {
         let value = read(&self.from, request)?;
         let (Some(pattern), Some(whole)) = (&self.pattern, &value) else { return Ok(value) };
@@ -196,5 +197,12 @@ fn read<'a>(selector: &Selector, request: &Message<'a>) -> Result<Option<Value<'
             let detail = format!("The order's value at {selector} cannot be read: {cause}.");
             Problem { may_have_run: false, ..Code::RequestInvalid.because(detail) }
         }),
+    }
+}
+
+impl std::fmt::Display for Cut {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.from)?;
+        self.pattern.iter().try_for_each(|pattern| write!(f, " cut by {pattern}"))
     }
 }

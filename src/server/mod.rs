@@ -65,7 +65,7 @@ impl Server {
         let opener = Opener::new(&settings.store, Access::Serve)?;
         match opener.admit(&settings.store.secrets, Some(&settings.client)).await {
             Err(error) if matches!(error.fault, Fault::Unfit | Fault::Unreadable) => return Err(error.into()),
-            Err(error) => tracing::error!("protected requests are refused until the store is usable: {error}"),
+            Err(error) => tracing::error!("nothing can be protected until the store is usable: {error}"),
             Ok(()) => {}
         }
         let listener = listen(settings.server.listen, "listen")?;

@@ -12,7 +12,7 @@ use crate::app::{Account, Call, Handled, Live};
 use crate::config::{Address, Endpoint, EventId, Mode};
 use crate::gate::Attempt;
 use crate::protocol::headers::Packed;
-use crate::protocol::id::{Hasher, Id, Kind};
+use crate::protocol::id::{Digest, Hasher, Id, Kind};
 use crate::protocol::path::Path;
 use crate::protocol::problem::{Code, Problem};
 use crate::protocol::record::{Event, Open, OrderClaim, Schedule};
@@ -41,7 +41,7 @@ pub async fn handle(call: &mut Call<'_>, endpoint: &Endpoint, path: &Path<'_>) -
     };
     let owner = Hasher::of([endpoint.name.as_bytes(), &path.caseless_digest()]);
     let name = event_id(endpoint, &event, &verified)?;
-    let id = name.as_ref().map_or_else(|| gate.unique_id(Kind::Event), |name| Id::new(Kind::Event, &owner, name));
+    let id = name.as_ref().map_or_else(|| gate.unique_id(Kind::Event), |name| record_id(endpoint, owner, name));
     call.account.facts.record = Some(id);
 
     let outcome = match gate.recall(id, &Default::default(), false).await {
@@ -82,6 +82,16 @@ pub async fn handle(call: &mut Call<'_>, endpoint: &Endpoint, path: &Path<'_>) -
         }
     };
     Ok(Handled::new(outcome, id, Some(&endpoint.ack), None))
+}
+
+/// A scheme's id may go on with parts that no operator could know, so only its first is what `events find` takes.
+fn record_id(endpoint: &Endpoint, owner: Digest, name: &Values) -> Id {
+    match (&endpoint.id, &name[..]) {
+        (EventId::FromScheme, [first, rest @ ..]) => {
+            Id::new(Kind::Event, &Hasher::of([owner, Hasher::of(rest)]), [first])
+        }
+        _ => Id::new(Kind::Event, &owner, name),
+    }
 }
 
 fn rejected(Rejection(why): Rejection) -> Problem {

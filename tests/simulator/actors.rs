@@ -142,11 +142,8 @@ pub async fn operate(world: &World, ledger: &Ledger<SimStore>) {
                 (Some(_), true) => ("discard", Action::Discard),
                 (None, true) => ("redeliver", Action::Redeliver),
             };
-            let instruction = Instruction {
-                action,
-                order: Some(if moved { OrderEffect::Moved } else { OrderEffect::Unmoved }),
-                force: false,
-            };
+            let instruction =
+                Instruction::new(action, Some(if moved { OrderEffect::Moved } else { OrderEffect::Unmoved }), false);
             let result = desk.act(kind, job.id(world), &instruction, false).await;
             world.note(name, format_args!("job {}: {:?}", job.number, result.map(|view| view.state)));
         }
