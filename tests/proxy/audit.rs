@@ -71,3 +71,25 @@ fn a_reader_that_has_gone_stops_no_payment() {
     });
     proxy.stop();
 }
+
+#[test]
+fn a_payment_whose_client_hung_up_is_audited_as_executed() {
+    let (site, proxy) = start(Store::Embedded, "");
+    let (hold, client) = site.hold(&proxy.pay("k"));
+    client.hang_up();
+    proxy.wait_for_metric("onceward_connections", 0.0);
+    hold.open();
+    assert_has(
+        &proxy.audited("executed"),
+        json!({"status": 201, "record": site.list("records find --key k")[0]["id"]}),
+    );
+}
+
+#[test]
+fn a_payment_that_outlasted_timeout_is_audited_as_executed() {
+    let (site, proxy) = start(Store::Embedded, "upstream.timeout = '100ms'");
+    let (hold, client) = site.hold(&proxy.pay("k"));
+    let record = client.answer().refused(504, "in_progress").record();
+    hold.open();
+    assert_has(&proxy.audited("executed"), json!({"status": 201, "record": record}));
+}

@@ -247,3 +247,17 @@ fn an_identity_that_cannot_be_checked_is_never_forwarded() {
         }
     }
 }
+
+#[test]
+fn a_token_that_all_users_share_does_not_make_them_one_client() {
+    let secret = "a-shared-secret-of-at-least-32-characters";
+    let (site, proxy) = start(Store::Embedded, &jwt(&format!("secret = '{secret}'")));
+    let token = |account| Issuer::with_secret(secret).token(json!({"sub": account}));
+    let from_the_app = proxy.pay("k").header("api-key", &token("app"));
+    let pay = |token: &str| from_the_app.clone().token(token).send();
+    let first = pay(&token("alice")).ran(201);
+    pay(&token("bob")).ran(201);
+    pay(&token("alice")).replays(&first);
+    pay("garbage").refused(401, "client_unidentified");
+    assert_eq!(site.backend.executions(), 2);
+}

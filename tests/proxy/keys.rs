@@ -120,3 +120,15 @@ fn per_path_makes_the_same_key_new_on_another_path() {
     proxy.post("/capture").key("k").send().replays(&captured);
     proxy.post("/capture").key("k").json("{}").send().refused(422, "key_reused");
 }
+
+#[test]
+fn a_multipart_preamble_hides_no_key_and_broken_multipart_is_refused() {
+    let (site, proxy) = start(Store::Embedded, "defaults.key = 'form:attempt'");
+    let upload = |body: String| proxy.post("/v1/charges").body("multipart/form-data; boundary=b", body);
+    let part = |key| format!("--b\r\nContent-Disposition: form-data; name=\"attempt\"\r\n\r\n{key}\r\n");
+    let payment = upload(format!("This is MIME.\r\n{}--b--\r\n", part("whole")));
+    let first = payment.send().ran(201);
+    payment.send().replays(&first);
+    upload(part("never closed")).send().refused(400, "key_invalid");
+    assert_eq!(site.backend.executions(), 1);
+}

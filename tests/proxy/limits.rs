@@ -193,3 +193,25 @@ fn two_thousand_slow_or_oversized_senders_leave_payments_served_in_bounded_memor
     println!("{SENDERS} senders, {open} of them still connected, added {added} KiB; the bound is {bound} KiB");
     assert!(open >= 1000.0 && added < bound);
 }
+
+#[test]
+fn http2_streams_that_pass_through_count_as_connections() {
+    let (site, proxy) = start(Store::Embedded, "limits.connections = 4");
+    let hold = Hold::default();
+    site.backend.always(Reply::charge().held(&hold));
+    let streams = proxy.get("/").spawn_streams(10);
+    // The connection itself is the fourth.
+    wait_until("seven refusals", || streams.iter().filter(|stream| stream.is_answered()).count() == 7);
+    hold.open();
+    let answers = streams.into_iter().map(Pending::answer);
+    assert_eq!(answers.filter(|answer| answer.error() == Some("overloaded")).count(), 7);
+    assert_eq!(site.backend.executions(), 3);
+    proxy.wait_for_metric("onceward_connections", 0.0);
+}
+
+#[test]
+fn a_head_timeout_of_hours_still_serves() {
+    let (_site, proxy) = start(Store::Embedded, "limits.head_timeout = '10h'");
+    let first = proxy.pay("k").send().ran(201);
+    proxy.pay("k").http2().send().replays(&first);
+}

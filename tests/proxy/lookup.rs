@@ -147,3 +147,19 @@ fn a_refused_second_attempt_does_not_make_the_first_one_known() {
     assert_eq!(site.show(&format!("records show {record}"))["state"], "unknown");
     proxy.pay("k").json("{}").send().refused(422, "key_reused");
 }
+
+#[test]
+fn a_lookup_path_may_not_use_a_value_that_a_retry_could_change() {
+    let site = Site::new(Store::Embedded);
+    let configure = |selector| {
+        site.configure(&format!("defaults = {{ ignore = ['json:/nonce'], lookup.path = '/find?by={{{selector}}}' }}"));
+    };
+    for changeable in ["json:/nonce", "header:X-Reference"] {
+        configure(changeable);
+        assert_mentions(&site.fails("check").to_lowercase(), &["lookup", &changeable.to_lowercase()]);
+    }
+    for fixed in ["json:/reference", "header:Idempotency-Key"] {
+        configure(fixed);
+        site.run("check");
+    }
+}

@@ -59,3 +59,43 @@ fn observing_forwards_with_the_store_down() {
     proxy.event(json!({"id": "evt_1"})).send().ran(201);
     proxy.audited("would_store_unavailable");
 }
+
+#[test]
+fn observing_passes_on_an_upload_that_is_slower_in_all_than_body_timeout() {
+    let (site, proxy) = start(Store::Embedded, "defaults.mode = 'observe'\nlimits.body_timeout = '3s'");
+    let mut client = Raw::begin_chunked_payment(&proxy, "k");
+    let body = "ABCDEFGHIJKL";
+    for letter in body.chars() {
+        client.write(format!("1\r\n{letter}\r\n"));
+        linger();
+    }
+    client.write("0\r\n\r\n");
+    assert_mentions(&client.head(), &["http/1.1 201"]);
+    assert_eq!(site.backend.last().body, body);
+    assert_eq!(site.backend.executions(), 1);
+}
+
+#[test]
+fn observing_never_completes_a_broken_upload() {
+    let (site, proxy) = start(Store::Embedded, "defaults.mode = 'observe'");
+    for (key, ending) in [("malformed", "ZZ\r\n"), ("cut", "")] {
+        let mut client = Raw::begin_chunked_payment(&proxy, key);
+        client.write("9\r\namount=10\r\n");
+        linger();
+        client.write(ending);
+        client.finish();
+    }
+    linger();
+    assert_eq!(site.backend.executions(), 0);
+}
+
+#[test]
+fn an_observed_event_that_its_senders_retry_delivered_is_not_left_parked() {
+    let (site, proxy) = start(Store::Embedded, &format!("{WEBHOOK}mode = 'observe'"));
+    let event = proxy.event(json!({"id": "evt_1"}));
+    site.backend.script([Reply::hang_up()]);
+    assert!(!event.send().is_success());
+    event.send().ran(201);
+    wait_until("no event to be left", || site.list("events list").is_empty());
+    assert_eq!(site.backend.executions(), 2);
+}

@@ -241,3 +241,51 @@ fn requests_that_name_no_order_do_not_wait_for_each_other() {
     proxy.get("/return?order=").send().ran(201);
     proxy.event(json!({"id": "evt_2"})).send().ran(201);
 }
+
+const KEYLESS_CHECKOUT: &str = "
+    orders.states = ['paid']
+    limits.response = '1KiB'
+    [[route]]
+    path = '/orders/{id}/pay'
+    key = 'none'
+    wait = '100ms'
+    order = { id = 'path:id', to = 'paid', when = { 'json:/status' = 'succeeded' } }";
+
+#[test]
+fn a_keyless_request_that_accepts_gzip_still_moves_its_order() {
+    let (site, proxy) = start(Store::Embedded, KEYLESS_CHECKOUT);
+    site.backend.rule(|seen| match seen.header("accept-encoding") {
+        Some("gzip") => Reply::charge().header("content-encoding", "gzip").body(&b"\x1f\x8b\x08"[..]),
+        _ => Reply::charge(),
+    });
+    let payment = proxy.post("/orders/7/pay").header("accept-encoding", "gzip");
+    payment.send().ran(201);
+    wait_for_order(&site, "7", json!("paid"));
+    payment.send().refused(409, "order_state");
+    assert_eq!(site.backend.executions(), 1);
+}
+
+#[test]
+fn an_answer_too_large_to_judge_reaches_its_caller_and_holds_the_order() {
+    let (site, proxy) = start(Store::Embedded, KEYLESS_CHECKOUT);
+    let receipt = json!({"status": "succeeded", "receipt": "x".repeat(100_000)});
+    site.backend.script([Reply::json(201, receipt.clone())]);
+    let payment = proxy.post("/orders/7/pay");
+    assert!(payment.send().ran(201).json() == receipt);
+    let record = wait_for("the record to be listed", || site.list("records list --state unknown").pop());
+    assert_has(&record, json!({"cause": "answer_unread"}));
+    assert_has(&site.show("orders show 7"), json!({"state": null, "held_by": record["id"]}));
+    payment.send().refused(409, "order_busy");
+    assert_eq!(site.backend.executions(), 1);
+}
+
+#[test]
+fn a_record_resolved_after_its_order_was_freed_still_moves_it() {
+    let (site, proxy) = start(Store::Embedded, &shop("100ms"));
+    let record = site.lose_answer(&checkout(&proxy, 7, "lost"));
+    site.run("orders release 7 --force");
+    site.run(&format!("records resolve {record} --no-body --order moved"));
+    wait_for_order(&site, "7", json!("paid"));
+    checkout(&proxy, 7, "second").send().refused(409, "order_state");
+    assert_eq!(site.backend.executions(), 1);
+}

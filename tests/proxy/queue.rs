@@ -191,3 +191,15 @@ fn sigterm_finishes_deliveries_in_flight() {
     let _proxy = site.serve();
     assert_delivered_in_order(&site, 1, 2);
 }
+
+#[test]
+fn a_delayed_delivery_gets_its_api_key_from_the_config_and_the_senders_is_not_stored() {
+    let (site, proxy) = start(Store::Embedded, &queued("", "headers = { X-API-Key = 'of-the-config' }"));
+    // Random, so that compression cannot hide them.
+    let [api_key, topic] = [(); 2].map(|()| format!("{:x}", rand::random::<u64>()));
+    event(&proxy, 0, 0).header("x-api-key", &api_key).header("x-topic", &topic).send().acknowledged();
+    site.wait_for_events("done", 1);
+    assert_eq!(site.backend.last().joined("x-api-key", ", "), "of-the-config");
+    assert_mentions(&String::from_utf8_lossy(&site.stored_bytes()), &[&topic]);
+    assert_hides(site.stored_bytes(), &[&api_key]);
+}

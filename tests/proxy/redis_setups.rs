@@ -126,3 +126,35 @@ fn payments_go_on_while_a_cluster_is_resharded() {
     }
     traffic.assert_each_paid_once(&site, &proxy);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_shard_with_a_silent_replica_forwards_nothing_until_it_is_back() {
+    let cluster = Cluster::start(2);
+    // Never declared failed, the silent replica could still be promoted without the claims.
+    cluster.nodes.iter().for_each(|node| node.run("CONFIG SET cluster-node-timeout 600000"));
+    let (site, proxy) = start(Store::Embedded, &cluster.as_store());
+    proxy.pay("before").retry().ran(201);
+
+    cluster.signal(3, "STOP");
+    let payments: Vec<_> = (0..48).map(|key| proxy.pay(&key.to_string())).collect();
+    let answers = send_all(payments.clone(), payments.len());
+    let refused: Vec<_> = payments.iter().zip(answers).filter(|(_, answer)| !answer.is_success()).collect();
+    assert!(!refused.is_empty());
+    assert_eq!(site.backend.executions(), 1 + payments.len() - refused.len());
+    for (_, answer) in &refused {
+        answer.clone().refused(503, "store_unavailable");
+    }
+
+    // The primary now lists only the replica that reconnects.
+    cluster.nodes[0].run("CLIENT KILL TYPE replica");
+    wait_for_replicas(&cluster.nodes[0], 1);
+    let later: Vec<_> = (48..96).map(|key| proxy.pay(&key.to_string())).collect();
+    assert!(send_all(later.clone(), later.len()).iter().any(|answer| answer.error() == Some("store_unavailable")));
+
+    cluster.signal(3, "CONT");
+    for payment in payments.iter().chain(&later) {
+        assert_eq!(payment.retry().status, 201);
+    }
+    assert_eq!(site.backend.executions(), 1 + payments.len() + later.len());
+}

@@ -8,6 +8,7 @@ on_both_stores!(
     every_kind_of_answer_replays_exactly,
     a_thousand_copies_at_once_run_once_and_get_equal_answers,
     a_duplicate_waits_for_the_first_answer,
+    amid_a_wave_of_retries_new_keys_run_once_and_changed_bodies_are_refused,
     a_key_reused_for_another_payment_is_refused,
     a_key_refused_for_an_expired_token_is_free_for_a_fresh_one,
     expired_keys_leave_the_store_and_run_as_new,
@@ -169,4 +170,29 @@ fn only_protected_requests_ask_for_an_uncompressed_answer() {
     assert_eq!(site.backend.last().header("accept-encoding"), Some("identity"));
     proxy.get("/").header("accept-encoding", "gzip, br").send().ran(201);
     assert_eq!(site.backend.last().header("accept-encoding"), Some("gzip, br"));
+}
+
+#[test]
+fn an_answer_with_150_headers_is_passed_on_and_replayed() {
+    let (site, proxy) = start(Store::Embedded, "");
+    let links: Vec<_> = (0..150).map(|page| format!("</{page}>")).collect();
+    site.backend.always(links.iter().fold(Reply::charge(), |reply, link| reply.header("link", link)));
+    let first = proxy.pay("k").send().ran(201);
+    for answer in [proxy.pay("k").send().replays(&first), first, proxy.get("/").send().ran(201)] {
+        assert_eq!(answer.headers.get_all("link").iter().collect::<Vec<_>>(), links.iter().collect::<Vec<_>>());
+    }
+}
+
+/// While most requests are replays, the proxy reads a record before it tries to claim it.
+fn amid_a_wave_of_retries_new_keys_run_once_and_changed_bodies_are_refused(store: Store) {
+    let (site, proxy) = start(store, "workers = 1");
+    let old: Vec<_> = (0..50).map(|key| proxy.pay(&format!("old-{key}"))).collect();
+    send_all(old.clone(), 10);
+    for (round, wave) in old.chunks(10).enumerate() {
+        assert!(send_all(wave[1..].to_vec(), 1).iter().all(Answer::is_replay));
+        wave[0].clone().json("{}").send().refused(422, "key_reused");
+        let copies = send_all(vec![proxy.pay(&format!("new-{round}")); 8], 8);
+        assert!(copies.iter().all(|copy| copy.status == 201 && copy.body == copies[0].body));
+        assert_eq!(site.backend.executions(), old.len() + round + 1);
+    }
 }

@@ -178,3 +178,17 @@ fn leaving_out_client_auth_explains_the_choices() {
     site.write("onceward.toml", format!("upstream.url = '{}'", site.backend.url()));
     assert_mentions(&site.fails("check"), &["auth", "static", "rotating", "none"]);
 }
+
+#[test]
+fn parameters_and_suffixes_fall_under_the_route_but_make_another_request() {
+    let (site, proxy) = start(Store::Embedded, "route = [{ path = '/o/{id}/pay', required = true }]");
+    let first = proxy.pay("k").at("/o/2/pay;x=1").send().ran(201);
+    proxy.pay("k").at("/o/2/pay;x=1").send().replays(&first);
+    for path in ["/o/2/pay;x=2", "/o/2;a/pay", "/o/2/pay.json", "/o/2/pay"] {
+        proxy.post(path).send().refused(400, "key_missing");
+        proxy.post(path).key("k").send().refused(422, "key_reused");
+    }
+    proxy.pay("suffixed").at("/o/2/pay.json").send().ran(201);
+    proxy.pay("suffixed").at("/o/2/pay.xml").send().refused(422, "key_reused");
+    assert_eq!(site.backend.executions(), 2);
+}

@@ -174,3 +174,13 @@ fn an_endpoint_without_a_secret_must_say_so() {
     event.send().acknowledged();
     assert_eq!(site.backend.executions(), 1);
 }
+
+#[test]
+fn a_path_with_a_suffix_falls_under_its_webhook() {
+    let (site, proxy) = start(Store::Embedded, &WEBHOOK.replace("/hooks", "/hooks/x"));
+    let event = proxy.event(json!({"id": "evt_1"})).at("/hooks/x.json");
+    assert_eq!(event.clone().signed("whsec_guessed", now()).send().error(), Some("signature_invalid"));
+    event.send().ran(201);
+    event.at("/hooks/x").send().acknowledged();
+    assert_eq!(site.backend.executions(), 1);
+}

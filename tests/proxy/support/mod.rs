@@ -12,6 +12,7 @@ mod request;
 mod site;
 mod tls;
 
+use std::process::Command;
 use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -26,7 +27,7 @@ pub use self::proxy::Proxy;
 use self::proxy::stripe_signature;
 pub use self::raw::{Raw, RawServer};
 pub use self::redis::{Port, RedisServer};
-pub use self::redis_groups::{Cluster, Replicated};
+pub use self::redis_groups::{Cluster, Replicated, wait_for_replicas};
 pub use self::relay::Relay;
 pub use self::request::{Pending, Request};
 pub use self::site::{Site, Store, start};
@@ -120,6 +121,10 @@ pub fn assert_has(object: &Value, members: Value) {
 #[track_caller]
 pub fn id_of(object: &Value) -> &str {
     object["id"].as_str().unwrap()
+}
+
+fn signal(process: u32, name: &str) {
+    assert!(Command::new("/bin/sh").args(["-c", &format!("kill -s {name} {process}")]).status().unwrap().success());
 }
 
 fn header_of<'a>(headers: &'a http::HeaderMap, name: &str) -> Option<&'a str> {

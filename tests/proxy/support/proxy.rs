@@ -103,8 +103,7 @@ impl Proxy {
     }
 
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.process.id());
-        assert!(Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
+        super::signal(self.process.id(), name);
     }
 
     /// Sends SIGHUP, and waits until a reload has ended with `result`.

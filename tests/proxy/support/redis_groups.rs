@@ -1,6 +1,6 @@
 //! Several Redis servers that work together.
 
-use super::{Port, RedisServer, wait_until};
+use super::{Port, RedisServer, signal, wait_until};
 
 const SLOTS: usize = 16_384;
 
@@ -36,6 +36,7 @@ impl Replicated {
 /// Three primaries, which come first in `nodes`, and their replicas.
 pub struct Cluster {
     pub nodes: Vec<RedisServer>,
+    process_ids: Vec<u32>,
     _bus_ports: Vec<Port>,
 }
 
@@ -72,12 +73,16 @@ impl Cluster {
             });
         }
         nodes[..3].iter().for_each(|primary| wait_for_replicas(primary, replicas_each));
-        Cluster { nodes, _bus_ports: bus_ports }
+        Cluster { process_ids: nodes.iter().map(process_id).collect(), nodes, _bus_ports: bus_ports }
     }
 
     /// The config's `[store]` table. Settings that follow it belong to it.
     pub fn as_store(&self) -> String {
         format!("[store]\ncluster = {:?}\n", self.nodes[..3].iter().map(RedisServer::url).collect::<Vec<_>>())
+    }
+
+    pub fn signal(&self, node: usize, name: &str) {
+        signal(self.process_ids[node], name);
     }
 
     /// Moves a slot that holds keys from the first primary to the second, and calls `halfway` while both have some.
@@ -103,7 +108,12 @@ fn node_id(node: &RedisServer) -> String {
     node.query("CLUSTER MYID")
 }
 
-fn wait_for_replicas(primary: &RedisServer, count: usize) {
+fn process_id(node: &RedisServer) -> u32 {
+    let info: String = node.query("INFO server");
+    info.lines().find_map(|line| line.strip_prefix("process_id:")).unwrap().parse().unwrap()
+}
+
+pub fn wait_for_replicas(primary: &RedisServer, count: usize) {
     wait_until("the replicas to catch up", || {
         primary.query::<String>("INFO replication").matches("state=online").count() == count
     });

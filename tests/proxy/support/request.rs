@@ -135,6 +135,17 @@ impl Request {
         }))
     }
 
+    /// Sends `count` copies at once, as streams of one HTTP/2 connection.
+    pub fn spawn_streams(&self, count: usize) -> Vec<Pending> {
+        let request = self.clone().http2();
+        let Connection::Http2(sender) = RUNTIME.block_on(request.connect()).unwrap() else { unreachable!() };
+        let stream = |_| {
+            let (request, mut connection) = (request.clone(), Connection::Http2(sender.clone()));
+            Pending(RUNTIME.spawn(async move { request.exchange(&mut connection).await }))
+        };
+        (0..count).map(stream).collect()
+    }
+
     pub(super) async fn connect(&self) -> Result<Connection, Failure> {
         let socket = TcpStream::connect(self.address).await?;
         socket.set_nodelay(true)?;
@@ -156,7 +167,7 @@ impl Request {
             tokio::spawn(driver);
             Ok(Connection::Http2(sender))
         } else {
-            let (sender, driver) = http1::handshake(TokioIo::new(socket)).await?;
+            let (sender, driver) = http1::Builder::new().max_headers(1000).handshake(TokioIo::new(socket)).await?;
             tokio::spawn(driver);
             Ok(Connection::Http1(sender))
         }
