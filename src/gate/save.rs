@@ -95,14 +95,13 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                     return Ok(None);
                 }
                 Written::Conflict(current) if owed.replaces(&current) => owed.expect = current.version,
-                Written::Conflict(current)
-                    if owed.pending_over.is_some() && !self.confirm(owed.id, &current).await? => {}
+                Written::Conflict(current) if !self.confirm(owed.id, &current).await? => {}
                 Written::Conflict(current) => return Ok(Some(current)),
             }
         }
     }
 
-    /// Someone else's row keeps a late claim from landing only if no failover can take that row back.
+    /// Giving way to someone else's row is safe only once no failover can take that row back.
     async fn confirm(&self, id: Id, found: &Found<Record>) -> Result<bool> {
         let Found { version: Some(version), value: Some(record) } = found else { return Ok(true) };
         Ok(matches!(self.ledger.write_as(id, found.version, *version, record).await?, Written::As(_)))

@@ -24,5 +24,6 @@ mod reload;
 mod replay;
 mod routes;
 mod store_guards;
+mod stores;
 mod support;
 mod webhooks;

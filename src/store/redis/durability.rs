@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Once;
 
-use redis::Value;
+use futures_util::future::join_all;
 
-use super::link::Link;
+use super::link::{Link, QUICK};
 use crate::config::{Durability, RedisSettings, Topology};
 use crate::store::{Fault, Result};
 
@@ -48,21 +48,37 @@ pub async fn inspect(link: &mut Link, settings: &RedisSettings) -> Result<usize>
     Ok(if settings.durability == Durability::Relaxed && settings.replicas == 0 { 0 } else { in_step })
 }
 
-/// A replica that is out of step but that no majority has declared failed may be across a partition, about to be promoted.
-pub async fn check_cluster_view(link: &mut Link, in_step: usize) -> Result<()> {
-    let own = Value::BulkString(link.ask(redis::cmd("CLUSTER").arg("MYID")).await?);
-    let ranges: Vec<Vec<Value>> = link.ask(redis::cmd("CLUSTER").arg("SLOTS")).await?;
-    // A range is two slots, its primary, then the replicas that are not known to have failed.
-    let is_own = |range: &&Vec<Value>| {
-        range.get(2).and_then(Value::as_sequence).and_then(|primary| primary.get(2)) == Some(&own)
-    };
-    match ranges.iter().find(is_own).map_or(0, |range| range.len() - 3) {
+/// A replica that is out of step, but that no majority has declared failed, may be across a partition and about to be
+/// promoted. Only one that says itself that it is still fetching its data is not waited for.
+pub async fn check_cluster_view(link: &mut Link, settings: &RedisSettings, in_step: usize) -> Result<()> {
+    // Each line is an id, `ip:port@bus[,hostname]`, flags, and the id of its primary.
+    let nodes: String = link.ask(redis::cmd("CLUSTER").arg("NODES")).await?;
+    let nodes = nodes.lines().filter_map(|line| line.split(' ').collect::<Vec<_>>().first_chunk::<4>().copied());
+    let has = |flags: &str, flag| flags.split(',').any(|own| own == flag);
+    let own = nodes.clone().find(|[_, _, flags, _]| has(flags, "myself")).map(|[id, ..]| id);
+    let replicas: Vec<_> =
+        nodes.filter(|[_, _, flags, primary]| Some(*primary) == own && !has(flags, "fail")).collect();
+    if replicas.len() <= in_step {
+        return Ok(());
+    }
+    let excuses = join_all(replicas.iter().map(|[_, address, ..]| is_catching_up(address, settings))).await;
+    match excuses.into_iter().filter(|excuse| *excuse != Some(true)).count() {
         alive if alive > in_step => Err(Fault::Unavailable.because(format!(
             "Redis at {} has {in_step} of its {alive} replicas in step; waiting for the Cluster to decide on the others",
             link.origin
         ))),
         _ => Ok(()),
     }
+}
+
+async fn is_catching_up(address: &str, settings: &RedisSettings) -> Option<bool> {
+    let (socket, rest) = address.split_once('@')?;
+    let (ip, port) = socket.rsplit_once(':')?;
+    let host = rest.split(',').nth(1).filter(|hostname| !hostname.is_empty()).unwrap_or(ip);
+    let server = settings.server.at(Some((host.to_owned(), port.parse().ok()?)));
+    let report: String = Link::open(&server, QUICK).await.ok()?.ask(&redis::cmd("INFO")).await.ok()?;
+    let signs = ["loading:1", "master_sync_in_progress:1", "master_link_down_since_seconds:-1"];
+    Some(report.lines().any(|line| signs.contains(&line)))
 }
 
 fn check_kind(info: &HashMap<&str, &str>, settings: &RedisSettings) -> std::result::Result<(), &'static str> {

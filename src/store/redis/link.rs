@@ -11,6 +11,9 @@ use crate::config::RedisServer;
 use crate::net::Origin;
 use crate::store::{Fault, Result, StoreError};
 
+/// For asking a server that may well be down: its silence must not hold up a failover.
+pub const QUICK: Duration = Duration::from_millis(500);
+
 pub struct Link {
     pub origin: Origin,
     connection: MultiplexedConnection,

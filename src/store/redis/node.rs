@@ -165,7 +165,7 @@ impl Target {
         let mut link = Link::open(&self.settings.server.at(address.clone()), self.settings.timeout).await?;
         let replicas = durability::inspect(&mut link, &self.settings).await?;
         if self.address.is_some() && replicas > 0 {
-            durability::check_cluster_view(&mut link, replicas).await?;
+            durability::check_cluster_view(&mut link, &self.settings, replicas).await?;
         }
         for script in SCRIPTS {
             link.ask::<String>(redis::cmd("SCRIPT").arg("LOAD").arg(script)).await?;

@@ -1,16 +1,12 @@
 //! Asks the Sentinels which server is the primary.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::link::Link;
+use super::link::{Link, QUICK};
 use crate::config::RedisServer;
 use crate::store::{Fault, Result};
-
-/// Short, since one silent Sentinel must not hold up a failover.
-const TIMEOUT: Duration = Duration::from_millis(500);
 
 pub type Address = (String, u16);
 
@@ -39,7 +35,7 @@ pub async fn primary(sentinels: &[RedisServer], name: &str) -> Result<Address> {
 }
 
 async fn ask(sentinel: &RedisServer, name: &str) -> Result<Opinion> {
-    let mut link = Link::open(sentinel, TIMEOUT).await?;
+    let mut link = Link::open(sentinel, QUICK).await?;
     let unknown = || {
         Fault::Unfit
             .because(format!("the Sentinel at {} knows no primary {name:?}; check `store.primary`", sentinel.origin))

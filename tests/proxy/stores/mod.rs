@@ -1,28 +1,9 @@
-//! The contract that every store keeps.
-
-// These are shared with the proxy's tests, which use the rest of them.
-#[allow(dead_code)]
-#[path = "../proxy/support/redis_groups.rs"]
-mod groups;
-#[allow(dead_code)]
-#[path = "../proxy/support/redis.rs"]
-mod server;
+//! The contract that every store keeps. Unlike the other tests here, these call the library.
 
 mod contract;
 
-use std::time::{Duration, Instant};
-
 use onceward::config::Sources;
 use onceward::store::{Access, AnyStore, Opener};
-use server::{Port, RedisServer};
-
-fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < deadline, "timed out waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
 
 /// Two handles on one store, as two workers have.
 async fn open(store: &str) -> [AnyStore; 2] {
@@ -39,7 +20,7 @@ macro_rules! on_every_store {
             #[tokio::test]
             async fn $test() {
                 let folder = tempfile::tempdir().unwrap();
-                crate::contract::$test(crate::open(&format!("store.path = {:?}", folder.path())).await).await;
+                super::contract::$test(super::open(&format!("store.path = {:?}", folder.path())).await).await;
             }
         )*}
 
@@ -47,10 +28,10 @@ macro_rules! on_every_store {
             #[tokio::test]
             #[ignore = "needs redis-server"]
             async fn $test() {
-                let redis = crate::RedisServer::start(&[]);
+                let redis = crate::support::RedisServer::start(&[]);
                 // A prefix with a glob's special characters.
                 let store = format!("[store]\nurl = {:?}\nprefix = 'a*[b]?:'\ntimeout = '30s'", redis.url());
-                crate::contract::$test(crate::open(&store).await).await;
+                super::contract::$test(super::open(&store).await).await;
             }
         )*}
 
@@ -58,8 +39,8 @@ macro_rules! on_every_store {
             #[tokio::test]
             #[ignore = "needs redis-server"]
             async fn $test() {
-                let cluster = crate::groups::Cluster::start(0);
-                crate::contract::$test(crate::open(&(cluster.as_store() + "replicas = 0\ntimeout = '30s'")).await).await;
+                let cluster = crate::support::Cluster::start(0);
+                super::contract::$test(super::open(&(cluster.as_store() + "replicas = 0\ntimeout = '30s'")).await).await;
             }
         )*}
     };
