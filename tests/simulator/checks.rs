@@ -61,7 +61,9 @@ pub fn acknowledged_events_are_safe(world: &World) {
 /// Holds once faults have stopped and deadlines have passed.
 pub async fn everything_is_settled_or_listed(world: &World, ledger: &Ledger<SimStore>) {
     let desk = Desk { ledger, audit: &Audit::new(None, false), order_states: &SETTINGS.order_states };
-    let crashed = world.log.lock().unwrap().seen.contains_key("crash");
+    // A claim has no owner left to release it after a crash, or when a copy of one that was refused lands after a
+    // failover. A real connection would end with its primary; the safety checks face that harsher store all the same.
+    let orphaned = world.times("crash") + world.times("outlived a failover") > 0;
     // Nothing but an operator changes an API record by now.
     let listed = desk.list(Kind::Record, &Filter::default()).await.unwrap();
     for &job in world.jobs.iter().filter(|job| !job.is_event()) {
@@ -72,7 +74,7 @@ pub async fn everything_is_settled_or_listed(world: &World, ledger: &Ledger<SimS
             format_args!("{job:?} ran, but is neither done nor listed"),
         );
         let never_sent = world.books.lock().unwrap().jobs[job.number].arrivals == 0;
-        let stranded = is_listed && never_sent && !crashed && job.route != Route::Resend;
+        let stranded = is_listed && never_sent && !orphaned && job.route != Route::Resend;
         world.require(!stranded, format_args!("{job:?} is stranded: never sent, yet unknown"));
     }
 }

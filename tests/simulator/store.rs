@@ -77,8 +77,11 @@ impl SimStore {
     fn apply_later(&self, id: Id, expect: Option<Version>, put: Put) {
         let world = self.0.world.clone();
         tokio::spawn(async move {
+            let failovers = world.times("taken back");
             world.idle(1..3000).await;
-            apply(&world, id, expect, &put);
+            if apply(&world, id, expect, &put) == Swap::Applied && world.times("taken back") > failovers {
+                world.note("outlived a failover", format_args!("{id:.18}"));
+            }
         });
     }
 

@@ -112,6 +112,10 @@ impl World {
         }
     }
 
+    pub fn times(&self, event: &str) -> u64 {
+        self.log.lock().unwrap().seen.get(event).copied().unwrap_or_default()
+    }
+
     pub fn require(&self, holds: bool, violation: Arguments) {
         if !holds {
             self.note("VIOLATION", violation);
