@@ -125,9 +125,8 @@ impl<S: Store, U: Upstream> Gate<S, U> {
     pub async fn run(self: &Arc<Self>, mut attempt: Box<Attempt>, witness: &dyn Witness) -> Outcome {
         let (id, patience) = (attempt.id, Instant::now() + attempt.policy.wait);
         // A first guess that is never trusted: the claim returns whatever is really there.
-        let mut found = Found::NOTHING;
+        let (mut found, mut now) = (Found::NOTHING, attempt.open.claimed);
         loop {
-            let now = self.ledger.now();
             let step = match decide(found.value.as_ref(), &attempt.open.print, now) {
                 Decision::Claim if attempt.open.schedule().is_some() => {
                     Box::pin(self.enqueue(attempt, found.version, witness)).await
@@ -164,7 +163,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                     self.recent.note(matches!(outcome, Outcome::Replayed(_)));
                     return outcome;
                 }
-                Step::Again(same, current) => (attempt, found) = (same, current),
+                Step::Again(same, current) => (attempt, found, now) = (same, current, self.ledger.now()),
             }
         }
     }

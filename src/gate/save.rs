@@ -95,7 +95,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
                     return Ok(None);
                 }
                 Written::Conflict(current) if owed.replaces(&current) => owed.expect = current.version,
-                Written::Conflict(current) if !self.confirm(owed.id, &current).await? => {}
+                Written::Conflict(current) if !Box::pin(self.confirm(owed.id, &current)).await? => {}
                 Written::Conflict(current) => return Ok(Some(current)),
             }
         }

@@ -48,7 +48,7 @@ impl List {
 /// A value says itself how it is to be kept, so that stores decide nothing.
 pub trait Stored: Serialize + DeserializeOwned + Send + Sync {
     /// `None` keeps it for ever.
-    fn lifetime(&self, now: Timestamp) -> Option<Duration>;
+    fn lifetime(&self) -> Option<Duration>;
 
     fn due(&self) -> Option<(List, Timestamp)>;
 

@@ -119,7 +119,7 @@ impl Order {
 }
 
 impl Stored for Order {
-    fn lifetime(&self, _: Timestamp) -> Option<Duration> {
+    fn lifetime(&self) -> Option<Duration> {
         let idle = self.holder.is_none() && self.queue.is_empty();
         // An order with nothing to remember need only outlast its delayed writes.
         idle.then_some(if self.state.is_some() { self.retention } else { TOMBSTONE })

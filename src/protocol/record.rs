@@ -223,12 +223,12 @@ impl Open {
 }
 
 impl Stored for Record {
-    fn lifetime(&self, now: Timestamp) -> Option<Duration> {
+    fn lifetime(&self) -> Option<Duration> {
         match self {
             Self::Released => Some(TOMBSTONE),
             Self::Done(done) => Some(done.lifetime),
             Self::Open(open) if open.phase == Phase::Reserved && open.schedule().is_none() => {
-                Some(open.deadline.since(now) + TOMBSTONE)
+                Some(open.deadline.since(open.claimed) + TOMBSTONE)
             }
             Self::Open(open) if open.event.is_some() => None,
             Self::Open(open) => Some(open.longest_lifetime().max(UNSETTLED)),

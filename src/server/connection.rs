@@ -1,13 +1,11 @@
 //! One client's connection: TLS, HTTP/1.1 or HTTP/2, and its limits.
 
-use std::convert::Infallible;
 use std::error::Error;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
@@ -21,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::dispatch::dispatch;
 use crate::app::{Peer, Worker};
 use crate::config::Limits;
+use crate::net::Socket;
 
 /// Linux takes no keep-alive time past 32,767 s.
 const LONGEST_TCP_TIMER: Duration = Duration::from_hours(9);
@@ -39,13 +38,13 @@ pub async fn serve(
         (settings.limits, settings.server.tls.clone())
     };
     let socket = TcpStream::from_std(socket)?;
-    socket.set_nodelay(true)?;
     let patience = (limits.head_timeout + limits.body_timeout).clamp(Duration::from_secs(1), LONGEST_TCP_TIMER);
     SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(patience))?;
     // Ends a client that stops reading, which would otherwise hold its answer in memory for ever.
     #[cfg(target_os = "linux")]
     SockRef::from(&socket).set_tcp_user_timeout(Some(patience))?;
 
+    let socket = Socket::new(socket)?;
     let client = Arc::new((worker, Peer::new(address, tls.is_some())));
     let stream = match tls {
         Some(tls) => {
@@ -55,7 +54,7 @@ pub async fn serve(
         }
         None => Either::Left(socket),
     };
-    let service = service_fn(move |request| dispatch(client.clone(), request).map(Ok::<_, Infallible>));
+    let service = service_fn(move |request| dispatch(client.clone(), request));
     let builder = builder(&limits);
     let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
     tokio::select! {

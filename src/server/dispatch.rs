@@ -1,5 +1,6 @@
 //! One request from start to end: route it, let a caller of the gate handle it or pass it through, and account for it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,7 +19,10 @@ use crate::protocol::path::Path;
 use crate::upstream::Body;
 use crate::webhook;
 
-pub async fn dispatch(client: Arc<(Arc<Worker>, Peer)>, request: Request<Incoming>) -> Response<Body> {
+pub async fn dispatch(
+    client: Arc<(Arc<Worker>, Peer)>,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, Infallible> {
     let (worker, peer) = &*client;
     let (started, live) = (Instant::now(), worker.app.live.load_full());
     let settings = &live.settings;
@@ -72,7 +76,7 @@ pub async fn dispatch(client: Arc<(Arc<Worker>, Peer)>, request: Request<Incomin
     *response.version_mut() = http::Version::HTTP_11;
     cors.iter().for_each(|cors| cors.extend(settings, response.headers_mut()));
     call.account.close(label, observed, Some(response.status().as_u16()));
-    response
+    Ok(response)
 }
 
 /// From W3C's `traceparent`: a version, the trace's id, and more.

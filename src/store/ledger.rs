@@ -64,7 +64,7 @@ impl<S: Store> Ledger<S> {
         value: &T,
     ) -> Result<Written<T>> {
         let bytes = encoding::encode(id, value, &self.keyring.load()).map_err(|cause| unreadable(id, cause))?.into();
-        let put = Put { row: Row { version, bytes }, lifetime: value.lifetime(self.now()), due: value.due() };
+        let put = Put { row: Row { version, bytes }, lifetime: value.lifetime(), due: value.due() };
         match self.store.swap(id, expect, put).await? {
             Swap::Applied => Ok(Written::As(version)),
             Swap::Conflict(row) => self.decode(id, row.as_ref()).map(Written::Conflict),

@@ -16,7 +16,7 @@ struct Marker {
 }
 
 impl Stored for Marker {
-    fn lifetime(&self, _: Timestamp) -> Option<Duration> {
+    fn lifetime(&self) -> Option<Duration> {
         None
     }
 

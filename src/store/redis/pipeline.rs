@@ -10,7 +10,7 @@ use redis::{Cmd, Pipeline, Value};
 use super::layout::Layout;
 use super::malformed;
 use crate::protocol::encoding::List;
-use crate::protocol::id::{Id, Kind};
+use crate::protocol::id::Id;
 use crate::protocol::time::millis;
 use crate::store::{Put, Result, Row, Version};
 
@@ -71,16 +71,9 @@ fn swaps(run: &[&Op], layout: &Layout, shard: usize, scratch: &mut Vec<u8>) -> C
         scratch.extend_from_slice(&put.row.bytes);
         command.arg(&scratch[..]).arg(put.lifetime.map_or("", |lifetime| number.format(millis(lifetime).max(1))));
         scratch.clear();
-        match (put.due, id.kind()) {
-            (Some((list, due)), _) => {
-                scratch.push(b'1' + list as u8);
-                scratch.extend_from_slice(number.format(due.0).as_bytes());
-            }
-            (None, Kind::Marker) => scratch.push(b'm'),
-            (None, Kind::Record) => scratch.push(b'r'),
-            (None, Kind::Event) => scratch.push(b'e'),
-            (None, Kind::Order) => scratch.push(b'o'),
-        }
+        let list = put.due.map(|(list, _)| list).or(List::ALL.into_iter().find(|list| list.kind() == id.kind()));
+        scratch.push(list.map_or(b'0', |list| b'1' + list as u8));
+        scratch.extend_from_slice(put.due.map_or("", |(_, due)| number.format(due.0)).as_bytes());
         command.arg(&scratch[..]);
     }
     command

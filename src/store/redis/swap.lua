@@ -1,12 +1,16 @@
 -- Conditional writes, each atomic with its entry in a list.
 -- KEYS: the four lists, then a row for each write.
 -- ARGV, for each write: the expected version ('' for none), the value (whose first 8 bytes are its version),
--- the lifetime in ms ('' for ever), and its place: a list's number then the due time, or a kind's letter for no list.
+-- the lifetime in ms ('' for ever), and its place: the number of its list (0 for none), then its due time if it is in it.
 -- Replies, for each write: 1 if applied, else the row that is there.
-local call, sub, byte = redis.call, string.sub, string.byte
-local LISTS_OF = { [114] = { 1 }, [101] = { 2, 3 }, [111] = { 4 }, [109] = {} } -- r, e, o, m
-local SIBLING = { false, 3, 2, false }
-local replies, added, removed = {}, { {}, {}, {}, {} }, { {}, {}, {}, {} }
+local KEYS, ARGV, call, sub, byte = KEYS, ARGV, redis.call, string.sub, string.byte
+local PARKED, QUEUED = 2, 3
+local replies, added, removed = {}, {}, {}
+
+local function note(changes, list, value)
+  local values = changes[list]
+  if values then values[#values + 1] = value else changes[list] = { value } end
+end
 
 for i = 1, #KEYS - 4 do
   local key, at = KEYS[i + 4], i * 4
@@ -30,26 +34,21 @@ for i = 1, #KEYS - 4 do
   end
 
   if applied then
-    local first = byte(place)
-    local leaves = LISTS_OF[first]
-    if leaves then
-      for j = 1, #leaves do
-        local keys = removed[leaves[j]]
-        keys[#keys + 1] = key
-      end
-    else
-      local list = first - 48
-      local entries, others = added[list], removed[SIBLING[list]]
-      entries[#entries + 1] = sub(place, 2)
-      entries[#entries + 1] = key
-      if others then others[#others + 1] = key end
+    local list = byte(place) - 48
+    if #place > 1 then
+      note(added, list, sub(place, 2))
+      note(added, list, key)
+    elseif list > 0 then
+      note(removed, list, key)
     end
+    -- An event moves between two lists.
+    if list == PARKED or list == QUEUED then note(removed, PARKED + QUEUED - list, key) end
   end
   replies[i] = applied and 1 or old
 end
 
 for list = 1, 4 do
-  if removed[list][1] then call('ZREM', KEYS[list], unpack(removed[list])) end
-  if added[list][1] then call('ZADD', KEYS[list], unpack(added[list])) end
+  if removed[list] then call('ZREM', KEYS[list], unpack(removed[list])) end
+  if added[list] then call('ZADD', KEYS[list], unpack(added[list])) end
 end
 return replies
