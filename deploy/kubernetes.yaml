@@ -46,7 +46,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8081"
     spec:
-      # drain_delay (10 s) + give_up (120 s) + 15 s to save the last answers.
+      # drain_delay (10 s) + wait (10 s) + give_up (120 s) + 5 s to save the last answers.
       terminationGracePeriodSeconds: 145
       automountServiceAccountToken: false
       # A Service named onceward would otherwise fill the environment with ONCEWARD_* variables.

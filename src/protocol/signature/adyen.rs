@@ -122,7 +122,7 @@ fn platform_id(event: &Fields, body: &[u8]) -> Vec<String> {
         let text = |&(fields, name): &(&Fields, &str)| Some(fields.text(name).ok()?.into_owned());
         parts.iter().map(|part| text(part).filter(|text| !text.is_empty())).collect()
     };
-    together(&[(event, "type"), (&data, "id"), (&data, "sequenceNumber")])
-        .or_else(|| together(&[(event, "type"), (event, "eventId"), (&data, "storedPaymentMethodId")]))
+    together(&[(&data, "id"), (event, "type"), (&data, "sequenceNumber")])
+        .or_else(|| together(&[(event, "eventId"), (event, "type"), (&data, "storedPaymentMethodId")]))
         .unwrap_or_else(|| vec![mac::content_id(body)])
 }

@@ -26,7 +26,7 @@ pub use settings::{CustomOptions, Options, SettingError};
 /// What a genuine event tells about itself.
 #[derive(Debug, Default)]
 pub struct Verified {
-    /// The parts of the event's id, where the scheme derives it and the event has one.
+    /// The parts of the event's id, where the scheme derives it and the event has one. Operators search by the first.
     pub id: Option<Vec<String>>,
     /// JSON that `json:` selectors read in place of the body.
     pub document: Option<Bytes>,

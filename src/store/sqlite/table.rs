@@ -11,7 +11,7 @@ use crate::store::{Cursor, Entry, PAGE, Page, Put, Row, Version};
 
 pub const FORMAT: i64 = 1;
 
-/// Rows are appended, and found through `slot`, the id's first 8 bytes: an index of whole ids would be twice the
+/// Rows are appended, and found through `slot`, 8 bytes of the id: an index of whole ids would be twice the
 /// size, and its random writes are most of what this store costs.
 const SCHEMA: &str = "
     BEGIN IMMEDIATE;
@@ -54,9 +54,11 @@ fn time(time: Timestamp) -> i64 {
     i64::try_from(time.0).unwrap_or(i64::MAX)
 }
 
-/// `fill` stands for the bytes that `prefix` lacks.
+/// Half from the id's start, for searching by key, and half from its end, so that a key that many clients use does not
+/// pile up in one slot. `fill` stands for the bytes that `prefix` lacks.
 fn slot(prefix: &[u8], fill: u8) -> i64 {
-    i64::from_be_bytes(std::array::from_fn(|i| prefix.get(i).copied().unwrap_or(fill)))
+    let place = |i| if i < 4 { i } else { Id::LEN - 8 + i };
+    i64::from_be_bytes(std::array::from_fn(|i| prefix.get(place(i)).copied().unwrap_or(fill)))
 }
 
 /// SQLite checks its own structures, but not what is in them.
@@ -147,7 +149,7 @@ pub fn scan(connection: &Connection, prefix: &[u8], from: Cursor) -> Result<(Vec
         if ids.len() >= PAGE && slot != previous {
             return Ok((ids, Some(Cursor { part: 0, position: slot.cast_unsigned() })));
         }
-        ids.push(id_in(row, 1)?);
+        ids.extend(Some(id_in(row, 1)?).filter(|id| id.as_bytes().starts_with(prefix)));
         previous = slot;
     }
     Ok((ids, None))

@@ -183,7 +183,7 @@ fn header_signed_events_about_one_resource_are_not_merged() {
     assert_ne!(transfer(1, "now"), transfer(2, "now"));
 
     let token = |token: &str| json!({ "type": "t", "eventId": "E", "data": { "storedPaymentMethodId": token } });
-    assert_eq!(id_of(&token("A").to_string()), ["t", "E", "A"]);
+    assert_eq!(id_of(&token("A").to_string()), ["E", "t", "A"]);
 
     let account = |status: &str| id_of(&json!({ "type": "t", "data": { "id": "1", "status": status } }).to_string());
     assert_eq!(account("active"), account("active"));
