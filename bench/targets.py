@@ -37,7 +37,10 @@ TARGETS = [
     Target("Fresh on Redis, p99 × the gateway's", "core", "Redis", "p99_ms", 1, over="gateway"),
     Target("Redis bytes per key × the gateway's", "core", "Redis", "key_bytes", 0.65, over="gateway"),
     Target("Passing through, CPU × plain nginx's", "pass", "onceward", "ratio", 1.15),
-    *(Target(f"A direct webhook on {s}, CPU × an API request's", "webhooks", f"{s}, direct", "ratio", 2) for s in STORES),
+    *(
+        Target(f"A direct webhook on {s}, CPU × an API request's", "webhooks", f"{s}, direct", "ratio", 2)
+        for s in STORES
+    ),
     # Ten times, with room for sorting and for a body that has outgrown the processor's caches.
     *(Target(f"10 MiB of {shape}, CPU × that of 1 MiB", "fingerprints", shape, "growth", 15) for shape in SHAPES),
     *(Target(f"Idle on {s}, MiB", "memory", s, "idle_mib", 25) for s in STORES),
