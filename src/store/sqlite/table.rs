@@ -25,13 +25,13 @@ const SCHEMA: &str = "
     PRAGMA user_version = 1;
     COMMIT;";
 
-/// `synchronous = NORMAL` would lose the last claims on a power cut.
+/// `synchronous = NORMAL` would lose the last claims on a power cut. The cache is small, since the system has one too.
 const SETTINGS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cell_size_check = ON;
-    PRAGMA cache_size = -65536;
+    PRAGMA cache_size = -8192;
     PRAGMA wal_autocheckpoint = 16384;";
 
 /// Returns the file's format.
