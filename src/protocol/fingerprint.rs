@@ -76,6 +76,8 @@ struct Field {
     span: Range<u32>,
     /// How much of the name decides its place.
     group_length: u32,
+    /// Of that part. Sorting by it first spares a trip to distant memory for each comparison.
+    checksum: u32,
 }
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -96,15 +98,16 @@ impl Fields {
             self.bytes.extend_from_slice(part);
         }
         // `items[][id]` and `items[][count]` build one list between them, so their order among each other counts.
-        let group_length = name.windows(2).position(|pair| pair == b"[]").unwrap_or(name.len()) as u32;
-        self.fields.push(Field { span: start..self.bytes.len() as u32, group_length });
+        let group_length = name.windows(2).position(|pair| pair == b"[]").unwrap_or(name.len());
+        let (checksum, group_length) = (crc32fast::hash(&name[..group_length]), group_length as u32);
+        self.fields.push(Field { span: start..self.bytes.len() as u32, group_length, checksum });
     }
 
     fn hash(mut self, hasher: &mut Hasher) {
         let bytes = |field: &Field| &self.bytes[field.span.start as usize..field.span.end as usize];
         let group = |field: &Field| &bytes(field)[LENGTH_BYTES..][..field.group_length as usize];
         // A stable sort, since the order of repeated fields is meaning.
-        self.fields.sort_by(|a, b| group(a).cmp(group(b)));
+        self.fields.sort_by(|a, b| a.checksum.cmp(&b.checksum).then_with(|| group(a).cmp(group(b))));
         hasher.count(self.fields.len());
         for field in &self.fields {
             hasher.part(bytes(field));

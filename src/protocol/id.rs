@@ -24,7 +24,11 @@ impl Hasher {
 
     pub fn part(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
-        self.count(bytes.len());
+        self.count(bytes.len()).more(bytes)
+    }
+
+    /// Goes on with a part whose length was given to `count`.
+    pub fn more(&mut self, bytes: &[u8]) -> &mut Self {
         self.0.update(bytes);
         self
     }

@@ -169,6 +169,21 @@ fn json_that_backends_read_differently_is_compared_as_bytes() {
 }
 
 #[test]
+fn every_member_of_a_large_object_counts_in_any_order() {
+    let mut members: Vec<_> =
+        (0..5000).map(|number| format!(r#""a long and shared opening {number}":{number}"#)).collect();
+    let print = |members: &[String]| print(JSON, format!("{{{}}}", members.join(",")));
+    let whole = print(&members);
+    members.shuffle(&mut StdRng::seed_from_u64(1));
+    assert_eq!(print(&members), whole);
+    for at in (0..5000).step_by(250) {
+        members[at].push_str(".0");
+        assert_ne!(print(&members), whole);
+        members[at] = members[at].replace(".0", "");
+    }
+}
+
+#[test]
 fn fields_that_build_one_list_keep_their_order_among_each_other() {
     assert_ne!(print(FORM, "i[][id]=1&i[][n]=5&i[][id]=2"), print(FORM, "i[][id]=1&i[][id]=2&i[][n]=5"));
 }

@@ -114,10 +114,10 @@ fn fingerprints_are_frozen() {
     assert_eq!(
         prints.map(hex::encode),
         [
-            "fe2817c083520f55e30151541c76a5f8",
-            "2c7eb94efc61ba44e3646c91a80bbfdc",
+            "6ff8a9f7290139fbfc94da34a16313be",
+            "9ed9ee1e415b184ee0a16be12f5822d9",
             "6d42d0432a22eca19133b6324eb3fac6",
-            "2dce5c1e67d0d0564609c064eb291c8b"
+            "4a3314501036c62b12ea97253afc6433"
         ]
     );
 }
@@ -126,7 +126,7 @@ fn fingerprints_are_frozen() {
 fn a_sealed_row_opens_only_with_its_secret_and_under_its_id() {
     let keyring =
         |secrets: &[&str]| Keyring::new(&secrets.iter().map(|secret| secret.repeat(32)).collect::<Vec<_>>()).unwrap();
-    let sealed = hex::decode("0102a8377834c340b245457cbe363d0922373c1ac43c20ef81b7b9759bde01ed5670e0").unwrap();
+    let sealed = hex::decode("01029c61277e1be5d103b93eee420ba67b70bc315b5b5f35a1ea6015950b07ed5670e0").unwrap();
     assert_eq!(decode(id(), &sealed, &keyring(&["n", "o"])), Ok(Record::Released));
     assert_eq!(decode::<Record>(id(), &sealed, &keyring(&["n"])), Err(Undecodable::Sealed));
     assert_eq!(decode::<Record>(Id::order(["7"]), &sealed, &keyring(&["o"])), Err(Undecodable::Damaged));

@@ -10,6 +10,10 @@ use crate::protocol::id::Hasher;
 /// A larger object is replaced by its hash, so that sorting its parents never moves its bytes again.
 const INLINE_OBJECT_BYTES: usize = 256;
 
+/// A large object is hashed a piece at a time, so that its sorted copy stays in the processor's cache.
+const GATHERED_BYTES: usize = 16 * 1024;
+const FETCH_AHEAD: usize = 64;
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unfit {
     /// Not JSON, or with a repeated member, which backends read in different ways.
@@ -19,7 +23,7 @@ pub enum Unfit {
 
 pub fn canonical(body: &[u8], ignore: &[&Pointer], max_depth: usize) -> Result<Vec<u8>, Unfit> {
     let rest = super::without_mark(body);
-    let out = Vec::with_capacity(2 * rest.len().min(16 * 1024) + 64);
+    let out = Vec::with_capacity(2 * rest.len() + 64);
     let mut writer = Writer { rest, out, members: SmallVec::new(), depth_left: max_depth };
     writer.value(&ignore.iter().map(|pointer| &pointer.0[..]).collect())?;
     match writer.peek() {
@@ -34,6 +38,8 @@ type Ignored<'p> = SmallVec<[&'p [String]; 2]>;
 /// Where a member stands in the output. Its name ends at `value`.
 #[derive(Clone, Copy)]
 struct Member {
+    /// Members are sorted by their names' checksums first, which spares a trip to distant memory for each comparison.
+    checksum: u32,
     start: u32,
     value: u32,
     end: u32,
@@ -125,7 +131,13 @@ impl Writer<'_> {
             if !self.child(ignored, |out, step| &out[start + STRING_HEAD..value] == step.as_bytes())? {
                 self.out.truncate(value);
             }
-            self.members.push(Member { start: start as u32, value: value as u32, end: self.out.len() as u32 });
+            let checksum = crc32fast::hash(&self.out[start + STRING_HEAD..value]);
+            self.members.push(Member {
+                checksum,
+                start: start as u32,
+                value: value as u32,
+                end: self.out.len() as u32,
+            });
         }
         self.sort_members(object_start, first_member)
     }
@@ -133,24 +145,43 @@ impl Writer<'_> {
     fn sort_members(&mut self, object_start: usize, first_member: usize) -> Result<(), Unfit> {
         let (out, members) = (&mut self.out, &mut self.members[first_member..]);
         let name = |member: &Member| &out[member.start as usize..member.value as usize];
-        members.sort_unstable_by(|a, b| name(a).cmp(name(b)));
-        if members.windows(2).any(|pair| name(&pair[0]) == name(&pair[1])) {
+        let order = |a: &Member, b: &Member| a.checksum.cmp(&b.checksum).then_with(|| name(a).cmp(name(b)));
+        members.sort_unstable_by(order);
+        if members.windows(2).any(|pair| order(&pair[0], &pair[1]).is_eq()) {
             return Err(Unfit::Ambiguous);
         }
 
-        let sorted = out.len();
+        let counted = members.iter().filter(|member| member.end > member.value);
+        let spans = counted.map(|member| member.start as usize..member.end as usize);
+        let (length, sorted) = (spans.clone().map(|span| span.len()).sum::<usize>() + "{}".len(), out.len());
+        let mut hasher = (length > INLINE_OBJECT_BYTES).then(Hasher::default);
+        if let Some(hasher) = &mut hasher {
+            hasher.count(length);
+        }
         out.push(b'{');
-        for member in members.iter().filter(|member| member.end > member.value) {
-            out.extend_from_within(member.start as usize..member.end as usize);
+        let mut ahead = spans.clone();
+        for (at, span) in spans.enumerate() {
+            if at % FETCH_AHEAD == 0 {
+                // Scattered reads overlap only when nothing else stands between them.
+                std::hint::black_box(
+                    ahead.by_ref().take(FETCH_AHEAD).fold(0, |all, span| all ^ out[span.start] ^ out[span.end - 1]),
+                );
+            }
+            out.extend_from_within(span);
+            if let Some(hasher) = hasher.as_mut().filter(|_| out.len() - sorted > GATHERED_BYTES) {
+                hasher.more(&out[sorted..]);
+                out.truncate(sorted);
+            }
         }
         out.push(b'}');
-        if out.len() - sorted > INLINE_OBJECT_BYTES {
-            let digest = Hasher::of([&out[sorted..]]);
-            out.truncate(object_start);
-            out.push(b'#');
-            out.extend_from_slice(&digest);
-        } else {
-            out.drain(object_start..sorted);
+        match hasher {
+            Some(mut hasher) => {
+                hasher.more(&out[sorted..]);
+                out.truncate(object_start);
+                out.push(b'#');
+                out.extend_from_slice(&hasher.finish());
+            }
+            None => drop(out.drain(object_start..sorted)),
         }
         self.members.truncate(first_member);
         Ok(())
