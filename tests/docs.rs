@@ -74,6 +74,13 @@ fn a_file_in_another_encoding_is_told_so() {
 }
 
 #[test]
+fn a_setting_in_the_wrong_table_is_told_where_it_belongs() {
+    let mistakes = check("[limits]\nmode = 'observe'\nworkers = 2").unwrap_err();
+    assert!(mistakes.contains("`mode` belongs in [defaults]"), "{mistakes}");
+    assert!(mistakes.contains("`workers` belongs at the top of the file"), "{mistakes}");
+}
+
+#[test]
 fn every_toml_snippet_loads() {
     let mut snippets = 0;
     for (page, text) in pages() {

@@ -235,6 +235,16 @@ fn composed_and_cut_ids_name_the_same_order() {
 }
 
 #[test]
+fn a_cut_of_a_response_code_lets_only_a_success_move_the_order() {
+    let order = r"order = { id = 'json:/order', by = { from = 'json:/code', pattern = '^(00)\d\d$' }, to.00 = 'paid' }";
+    let (site, proxy) = start(Store::Embedded, &format!("orders.states = ['paid']\n{WEBHOOK}\n{order}"));
+    for (id, (code, executions)) in [("0190", 1), ("0042", 2), ("0000", 2)].into_iter().enumerate() {
+        proxy.event(json!({"id": format!("evt_{id}"), "order": 7, "code": code})).send().acknowledged();
+        assert_eq!(site.backend.executions(), executions);
+    }
+}
+
+#[test]
 fn requests_that_name_no_order_do_not_wait_for_each_other() {
     let (site, proxy) = start(Store::Embedded, &shop("100ms"));
     let _in_flight = [site.hold(&proxy.get("/return?order=")), site.hold(&proxy.event(json!({"id": "evt_1"})))];

@@ -116,6 +116,26 @@ fn a_file_settles_many_records_at_once(store: Store) {
 }
 
 #[test]
+fn an_old_file_releases_neither_a_later_attempt_nor_a_payment_that_is_done() {
+    let (site, proxy) = start(Store::Embedded, "");
+    let id = site.lose_answer(&proxy.pay("k"));
+    let time = site.show(&format!("records show {id}"))["time"].clone();
+    site.write("timed.jsonl", json!({"id": id, "time": time, "action": "release"}).to_string());
+    site.write("untimed.jsonl", json!({"id": id, "action": "release"}).to_string());
+    site.run("records resolve --from timed.jsonl --force");
+
+    site.lose_answer(&proxy.pay("k"));
+    site.fails("records resolve --from timed.jsonl --force");
+    proxy.pay("k").send().refused(502, "outcome_unknown");
+
+    site.run("records resolve --from untimed.jsonl --force");
+    proxy.pay("k").send().ran(201);
+    site.fails("records resolve --from untimed.jsonl --force");
+    proxy.pay("k").send().replayed(201);
+    assert_eq!(site.backend.executions(), 3);
+}
+
+#[test]
 fn an_operators_answer_is_not_overwritten_by_a_late_one() {
     let (site, proxy) = start(Store::Embedded, "");
     let (hold, first) = site.hold(&proxy.pay("k"));

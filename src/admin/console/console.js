@@ -12,6 +12,7 @@ const CAUSES = {
   gateway_error: "Gateway error",
   timed_out: "No answer in time",
   owner_lost: "Proxy stopped",
+  answer_unread: "Answer could not be read",
   kept_failing: "Kept failing",
 };
 
