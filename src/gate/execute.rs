@@ -201,7 +201,7 @@ impl<S: Store, U: Upstream> Gate<S, U> {
 
     /// Save, then answer. If the store is down, the caller gets the answer all the same.
     async fn conclude(self: &Arc<Self>, tenure: Tenure, record: Record, outcome: Outcome) -> Outcome {
-        let Tenure { id, version, open, lock, .. } = tenure;
+        let Tenure { id, version, open, policy, lock, .. } = tenure;
         if let Record::Open(unsettled) = &record
             && let Phase::Unknown(cause) = unsettled.phase
         {
@@ -213,7 +213,8 @@ impl<S: Store, U: Upstream> Gate<S, U> {
         if let (Some(lock), Some(order)) = (lock, &open.order) {
             Box::pin(self.leave_order(order.id, lock, saved.ours())).await;
         }
-        match saved.theirs() {
+        // Observe mode forwards whatever it would have replayed, and this request has been sent already.
+        match saved.theirs().filter(|_| !policy.observes) {
             // Retries are already getting that answer, so the first caller gets it too.
             Some(Record::Done(done)) if done.print == open.print && done.answer.is_some() => {
                 Outcome::Replayed(done.answer.clone())

@@ -99,3 +99,16 @@ fn an_observed_event_that_its_senders_retry_delivered_is_not_left_parked() {
     wait_until("no event to be left", || site.list("events list").is_empty());
     assert_eq!(site.backend.executions(), 2);
 }
+
+#[test]
+fn a_request_that_is_resolved_in_flight_is_not_sent_again() {
+    let (site, proxy) = start(Store::Embedded, "defaults.mode = 'observe'");
+    let (hold, first) = site.hold(&proxy.pay("k"));
+    site.write("answer.json", "{}");
+    let running = &site.list("records list")[0];
+    site.run(&format!("records resolve {} --status 200 --body answer.json --force", id_of(running)));
+    hold.open();
+    let answer = first.answer();
+    assert_eq!(site.backend.executions(), 1);
+    answer.ran(201);
+}
