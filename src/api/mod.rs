@@ -40,11 +40,7 @@ pub async fn handle(call: &mut Call<'_>, matched: &Matched<'_>) -> Result<Handle
     let body = call.read_body(limits).await?;
     let request = Message { query, route, ..Message::new(&call.head.headers, &body) };
 
-    let key = if rule.key.selectors.is_empty() {
-        None
-    } else {
-        rule.key.read(&request).map_err(|why| Code::KeyInvalid.because(why))?
-    };
+    let key = rule.key.read(&request).map_err(|why| Code::KeyInvalid.because(why))?;
     let order = rule.policy.order.as_ref().map_or(Ok(None), |order| order.claim(&request))?;
     let now = gate.ledger.now();
     let (id, print, repeats) = match &key {
@@ -115,7 +111,7 @@ pub async fn handle(call: &mut Call<'_>, matched: &Matched<'_>) -> Result<Handle
 
 /// False where the head shows that there is neither key nor order, so that the body streams through.
 fn may_concern(rule: &Rule, head: &Message) -> Result<bool, Problem> {
-    let may_have_key = !rule.key.selectors.is_empty() && rule.key.may_be_in(head);
+    let may_have_key = rule.key.may_be_in(head);
     if rule.required && !may_have_key {
         return Err(missing(rule));
     }

@@ -28,11 +28,12 @@ pub struct KeyRule {
 impl KeyRule {
     /// False where the head already shows that there is no key, so that the body can stream.
     pub fn may_be_in(&self, head: &Message) -> bool {
-        self.selectors.iter().all(|selector| match selector {
-            Selector::Json(_) => !matches!(head.media(), Media::Multipart | Media::Other),
-            Selector::Form(_) => !matches!(head.media(), Media::Json | Media::Other),
-            _ => selector.read(head) != Ok(None),
-        })
+        !self.selectors.is_empty()
+            && self.selectors.iter().all(|selector| match selector {
+                Selector::Json(_) => !matches!(head.media(), Media::Multipart | Media::Other),
+                Selector::Form(_) => !matches!(head.media(), Media::Json | Media::Other),
+                _ => selector.read(head) != Ok(None),
+            })
     }
 
     /// The key's parts. The error says what is wrong with it, without repeating it.
@@ -53,6 +54,9 @@ impl KeyRule {
                 return Ok(None);
             }
             parts.push(part);
+        }
+        if parts.is_empty() {
+            return Ok(None);
         }
         self.check(&parts)?;
         Ok(Some(parts))
