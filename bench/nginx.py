@@ -15,6 +15,8 @@ LUA = Path(__file__).resolve().parent / "lua"
 BROKEN_PATH = "/v1/broken"
 # It answers this one with 500, which is stored.
 FAILING_PATH = "/v1/failing"
+# With a `Script`, it counts the events that come to this one by their ids.
+COUNTED_PATH = "/hooks/counted"
 _FORWARD = 'proxy_http_version 1.1; proxy_set_header Connection "";'
 
 
@@ -24,6 +26,13 @@ class Script:
 
     answer: str = payloads.SMALL_ANSWER
     delay_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class EventCounts:
+    deliveries: int
+    # How many different events were among them.
+    events: int
 
 
 def _nginx(folder: Path, workers: int, http: str, server: str, tls: bool = False) -> Process:
@@ -57,6 +66,8 @@ def backend(folder: Path, script: Script | None) -> Process:
         location = /status {{ stub_status; }}
         location = /hold {{ content_by_lua_block {{ backend.held = true }} }}
         location = /resume {{ content_by_lua_block {{ backend.held = false }} }}
+        location = /events {{ content_by_lua_block {{ ngx.say(backend.deliveries, " ", backend.events) }} }}
+        location = {COUNTED_PATH} {{ content_by_lua_block {{ backend.count_event() }} }}
         location = {BROKEN_PATH} {{ return 502; }}
         location = {FAILING_PATH} {{ return 500; }}
         location / {{ default_type application/json; {answer} }}"""
@@ -91,6 +102,9 @@ class Backend:
 
     def executions(self) -> int:
         return int(self.ask("/status").splitlines()[2].split()[2]) - self._own_requests
+
+    def event_counts(self) -> EventCounts:
+        return EventCounts(*map(int, self.ask("/events").split()))
 
     def unanswered(self) -> int:
         return int(self.ask("/status").partition("Writing:")[2].split()[0]) - 1

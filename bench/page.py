@@ -7,7 +7,7 @@ from pathlib import Path
 from . import chart, sizing, tables
 from .machine import require
 from .results import Results
-from .scenarios import SCENARIOS
+from .scenarios import BASELINE, SCENARIOS
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "performance.md"
@@ -33,6 +33,8 @@ def render(results: Results) -> None:
 def _conditions(results: Results) -> str:
     names: dict[str, list[str]] = defaultdict(list)
     for name, result in results.items():
+        if name not in SCENARIOS:
+            continue
         names[f"{result.date} on {result.hardware}, with {result.software} and `{result.options}`"].append(f"`{name}`")
     if len(names) == 1:
         return f"Measured {next(iter(names))}."
@@ -44,4 +46,5 @@ def _scenarios(results: Results) -> str:
         f"### `{name}`\n\n{scenario.about}.\n\n"
         + (tables.figures(results[name].rows) if name in results else "Not measured.")
         for name, scenario in SCENARIOS.items()
+        if name != BASELINE or name in results
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from testkit.onceward import Onceward
-from testkit.postgres import Postgres
+from testkit.postgres import ROLE, Postgres
 from testkit.process import Process, free_port
 from testkit.waiting import until
 
@@ -18,6 +18,7 @@ from . import load, machine, nginx
 from .load import RETRY_EVERY, Keys, Traffic
 from .machine import require
 from .redis import Nodes, RedisSetup
+from .relay import relay
 from .results import Figures
 
 
@@ -29,6 +30,9 @@ class Plan:
     runs: int
     keys: int
     payments: int
+    events: int
+    # Another binary, to compare `binary` with.
+    baseline: Path | None
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,10 @@ class Setup:
     redis: RedisSetup | None = field(default_factory=RedisSetup)
     # With these lines of postgresql.conf, onceward uses PostgreSQL.
     postgres: str | None = None
+    # Added to each round trip between the proxy and PostgreSQL or a single Redis.
+    distance_ms: int = 0
+    # Runs the plan's `baseline` in place of its `binary`.
+    baseline: bool = False
     backend: nginx.Script | None = None
     tls: bool = False
     admin: bool = False
@@ -75,19 +83,27 @@ class Rig:
         for name in ("key.pem", "cert.pem", "public.pem"):
             (self.folder / name).symlink_to(plan.folder / name)
 
-        upstream = machine.start(stack, nginx.backend(self.folder, setup.backend))
-        self.backend = nginx.Backend(upstream)
+        self.upstream = machine.start(stack, nginx.backend(self.folder, setup.backend))
+        self.backend = nginx.Backend(self.upstream)
         self._redis = setup.redis.start(stack, self.folder) if setup.redis else Nodes()
         self.postgres = None
         if setup.postgres is not None:
             self.postgres = Postgres(self.folder, setup.postgres)
             self.postgres.create()
             machine.start(stack, self.postgres)
+        # What the proxy connects to as its store.
+        self._stores: Sequence[Process] = [self.postgres] if self.postgres else self._redis.primaries
+        self.relay = None
+        if setup.distance_ms:
+            (store,) = self._stores
+            self.relay = machine.start(stack, relay(store, setup.distance_ms))
+            self._stores = [self.relay]
         if setup.proxy == "nginx":
-            redis = next(iter(self._redis.primaries), None)
-            self.proxy = nginx.proxy(self.folder, upstream, redis, setup.tls)
+            self.proxy = nginx.proxy(self.folder, self.upstream, next(iter(self._stores), None), setup.tls)
         else:
-            self.proxy = Onceward(plan.binary, self.folder, self._settings(upstream), port=free_port())
+            binary = plan.baseline if setup.baseline else plan.binary
+            assert binary, "only `--baseline` selects the scenario that needs one"
+            self.proxy = Onceward(binary, self.folder, self._settings(), port=free_port())
         if setup.traces:
             # With a script, nginx reads each export to its end.
             receiver = machine.start(stack, nginx.backend(self.folder, setup.backend or nginx.Script()))
@@ -96,12 +112,18 @@ class Rig:
         machine.start(stack, self.proxy)
         self._empty_bytes = self._redis.used_bytes()
 
-    def _settings(self, upstream: Process) -> str:
+    def reconfigure(self, setup: Setup) -> None:
+        """Gives the proxy another config for its next start. The servers stay as they are."""
+        assert isinstance(self.proxy, Onceward)
+        self.setup = setup
+        self.proxy.configure(self.proxy.binary, self._settings())
+
+    def _settings(self) -> str:
         setup = self.setup
         return f"""
             {'tls = { cert = "cert.pem", key = "key.pem" }' if setup.tls else ""}
             {f'admin.listen = "127.0.0.1:{self.admin_port}"' if setup.admin else ""}
-            upstream.url = "http://127.0.0.1:{upstream.port}"
+            upstream.url = "http://127.0.0.1:{self.upstream.port}"
             [client]
             {setup.client}
             [store]
@@ -111,8 +133,8 @@ class Rig:
 
     def _store_settings(self) -> str:
         if self.postgres:
-            return f'url = "{self.postgres.url}"'
-        return self.setup.redis.settings(self._redis) if self.setup.redis else 'path = "data"'
+            return f'url = "postgres://{ROLE}@127.0.0.1:{self._stores[0].port}/postgres"'
+        return self.setup.redis.settings(self._stores) if self.setup.redis else 'path = "data"'
 
     def command(self, *words: str) -> Any:
         assert isinstance(self.proxy, Onceward)

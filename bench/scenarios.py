@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 
 from testkit.waiting import until
 
-from . import capacity, history, payloads
+from . import capacity, drain, history, latency, payloads
 from .compare import Case, compare
 from .load import WEBHOOK_SECRET, Traffic
 from .machine import MIB, require
@@ -31,6 +31,9 @@ WEBHOOK = f"""[[webhook]]
 """
 # Each is signed beforehand, at a few thousand a second.
 NEW_TOKENS = 8000
+
+# The scenario that runs only with a second binary.
+BASELINE = "baseline"
 
 PLAIN = Case("Redis", ON_REDIS)
 
@@ -104,16 +107,30 @@ def _spans_arrive(rig: Rig) -> None:
     require("spans" not in rig.proxy.log(), "the proxy has warned of lost spans")
 
 
+def _beside_baseline(store: str) -> list[Case]:
+    baseline = Case(f"{store}, baseline", replace(STORES[store], baseline=True), replays=True)
+    return [baseline, Case(store, STORES[store], against=baseline.label, replays=True)]
+
+
 SCENARIOS = {
+    "latency": Scenario(
+        "The delay added to a payment on a distant, synced Redis, against the gateway", latency.beside_gateway
+    ),
+    "latency-stores": Scenario(
+        "The delay added on the other stores, against one durable write to each", latency.beside_one_write
+    ),
+    "drain": Scenario(
+        "The time to deliver a backlog of 5 KB events from a synced Redis that is 2 ms away", drain.drain
+    ),
     "core": _compared(
-        "Fresh keys, retries and storms on each store, against the gateway",
+        "Fresh keys, retries, storms and a mixed load on each store, against the gateway",
         _beside_gateway(embedded=True, replays=True),
         long=True,
         sizes=True,
     ),
     "static": _compared(
         'Credentials that never change (`auth = "static"`), against the gateway',
-        _beside_gateway(change=lambda setup: replace(setup, client='auth = "static"')),
+        _beside_gateway(change=lambda setup: replace(setup, client='auth = "static"'), embedded=True),
         long=True,
         sizes=True,
     ),
@@ -135,9 +152,6 @@ SCENARIOS = {
         "Unprotected traffic, against plain nginx",
         [Case("nginx", NGINX), Case("onceward", replace(EMBEDDED, rules='[defaults]\nmode = "off"'), against="nginx")],
         long=True,
-    ),
-    "forms": _compared(
-        "A form body, against the gateway", _beside_gateway(traffic=Traffic(payloads.PAYMENT_FORM, payloads.FORM))
     ),
     "bodies": _compared(
         "JSON bodies by size, against the gateway, which hashes their bytes and does not parse them",
@@ -202,16 +216,7 @@ SCENARIOS = {
             ),
         ],
     ),
-    "connections": _compared(
-        "1 and 1,000 connections, against the gateway",
-        _beside_gateway("1", Traffic(connections=1), embedded=True),
-        _beside_gateway("1,000", Traffic(connections=1000)),
-    ),
-    "slow": _compared(
-        "A backend that takes 300 ms, at 1,000 connections, against the gateway",
-        _beside_gateway(traffic=Traffic(connections=1000), change=_scripted(Script(delay_seconds=0.3))),
-        long=True,
-    ),
+    BASELINE: _compared("This binary against the one of `--baseline`", *map(_beside_baseline, STORES), long=True),
     "fingerprints": Scenario("The proxy's CPU for one large request, by its shape", capacity.fingerprints),
     "memory": Scenario("The proxy's resident memory, idle and while the backend holds every payment", capacity.memory),
     "full-redis": Scenario("A full Redis", partial(capacity.full_store, setup=ON_REDIS), scale=True),

@@ -7,6 +7,14 @@ from .targets import TARGETS
 HEADINGS = {
     "ttl_seconds": "`ttl`, s",
     "keys": "Keys",
+    "events": "Events",
+    "drain_seconds": "Drained in, s",
+    "added_p50_ms": "Added p50, ms",
+    "added_p99_ms": "Added p99, ms",
+    "p50_ratio": "p50 ratio",
+    "p99_ratio": "p99 ratio",
+    "write_ms": "One write, ms",
+    "allowed_ms": "Allowed, ms",
     "per_second": "Per second",
     "kept": "× a tenth's",
     "p50_ms": "p50, ms",
@@ -17,6 +25,7 @@ HEADINGS = {
     "replicas_us": "Replicas, µs",
     "cpu_us": "CPU, µs",
     "ratio": "Ratio",
+    "harness_percent": "Harness, % of a core",
     "key_bytes": "Bytes per key",
     "list_ms": "`list`, ms",
     "find_ms": "`find`, ms",
@@ -69,6 +78,6 @@ def targets(results: Results) -> str:
             "yes" if target.holds(results) else "**no**",
         ]
         for target in TARGETS
-        if target.scenario in results
+        if target.is_measured(results)
     ]
     return table(["Target", "Measured", "Bound", "Holds"], *lines) if lines else ""

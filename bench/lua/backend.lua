@@ -1,5 +1,5 @@
 -- The backends that do more than answer at once.
-local backend = { held = false }
+local backend = { held = false, deliveries = 0, events = 0 }
 local ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 local function drawn(first, last)
@@ -27,6 +27,18 @@ function backend.answer(delay)
   ngx.status = 201
   ngx.header["Content-Length"] = #body
   ngx.print(body)
+end
+
+local seen = {}
+
+-- Counts deliveries and distinct events, which differ if an event comes twice.
+function backend.count_event()
+  ngx.req.read_body()
+  local id = ngx.req.get_body_data():match('"id": "(evt_[^"]+)"')
+  backend.deliveries = backend.deliveries + 1
+  if not seen[id] then backend.events = backend.events + 1 end
+  seen[id] = true
+  ngx.header["Content-Length"] = 0
 end
 
 return backend
