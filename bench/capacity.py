@@ -83,7 +83,6 @@ def _memory(plan: Plan, setup: Setup) -> Figures:
         return {
             "idle_mib": idle_mib,
             "in_flight": payments,
-            "clients": payments,
             "peak_mib": rig.proxy.peak_mib(),
         }
 
@@ -98,8 +97,7 @@ def full_store(plan: Plan, setup: Setup) -> Rows:
     with started(plan, setup) as tenth, started(plan, setup) as full:
         rigs = {"a tenth": (tenth, plan.keys // 10), "full": (full, plan.keys)}
         for rig, keys in rigs.values():
-            for number in range(UNKNOWN_RECORDS):
-                send(rig.proxy.port, Traffic(path=BROKEN_PATH), f"unknown-{number}")
+            _leave_unknown_records(rig)
             # The timed runs add keys too, and the middle one is at the stated size.
             rig.fill(Traffic(connections=512), max(step, keys - step * plan.runs // 2))
         runs = [[rig.fill(Traffic(), step) for rig, _ in rigs.values()] for _ in range(plan.runs)]
@@ -108,6 +106,13 @@ def full_store(plan: Plan, setup: Setup) -> Rows:
             rows[label] = {"keys": keys, **medians([run[index] for run in runs]), **_commands(rig), **rig.finish()}
     rows["full"]["kept"] = rows["full"]["per_second"] / rows["a tenth"]["per_second"]
     return rows
+
+
+def _leave_unknown_records(rig: Rig) -> None:
+    for number in range(UNKNOWN_RECORDS):
+        send(rig.proxy.port, Traffic(path=BROKEN_PATH), f"unknown-{number}")
+        # After two failures in a row on one route, the breaker would turn the rest away.
+        send(rig.proxy.port, Traffic(path=f"{BROKEN_PATH}?mended=1"), f"mended-{number}")
 
 
 def _commands(rig: Rig) -> Figures:

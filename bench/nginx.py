@@ -11,7 +11,7 @@ from testkit.waiting import PATIENCE_SECONDS
 from . import payloads
 
 LUA = Path(__file__).resolve().parent / "lua"
-# The backend answers this path with 502, which leaves an unknown record.
+# The backend answers this path with 502, which leaves an unknown record, unless the query is `?mended=1`.
 BROKEN_PATH = "/v1/broken"
 # It answers this one with 500, which is stored.
 FAILING_PATH = "/v1/failing"
@@ -68,7 +68,7 @@ def backend(folder: Path, script: Script | None) -> Process:
         location = /resume {{ content_by_lua_block {{ backend.held = false }} }}
         location = /events {{ content_by_lua_block {{ ngx.say(backend.deliveries, " ", backend.events) }} }}
         location = {COUNTED_PATH} {{ content_by_lua_block {{ backend.count_event() }} }}
-        location = {BROKEN_PATH} {{ return 502; }}
+        location = {BROKEN_PATH} {{ if ($arg_mended) {{ return 201; }} return 502; }}
         location = {FAILING_PATH} {{ return 500; }}
         location / {{ default_type application/json; {answer} }}"""
     return _nginx(folder, 1, http, server)
