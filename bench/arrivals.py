@@ -15,7 +15,7 @@ from .machine import require
 from .polling import Poller
 from .protocols import Protocol
 
-# Enough for 1,000 requests a second that take 60 ms each, and within PostgreSQL's `max_connections`.
+# Enough for 1,000 requests a second that take 60 ms each.
 CONNECTIONS = 64
 READ_BYTES = 1 << 16
 

@@ -4,7 +4,7 @@ import os
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,7 @@ DISTANCES_MS = (2, 5)
 STORE_RATES = (50, 500)
 STORE_DISTANCE_MS = 2
 STORE_SETUPS = {
-    "PostgreSQL": replace(EMBEDDED, postgres="", distance_ms=STORE_DISTANCE_MS),
+    "PostgreSQL": replace(EMBEDDED, postgres="max_connections = 200", distance_ms=STORE_DISTANCE_MS),
     "Redis with two replicas": replace(
         ON_REDIS, redis=RedisSetup(synced=True, replicas_each=2), distance_ms=STORE_DISTANCE_MS
     ),
@@ -93,7 +93,7 @@ def beside_one_write(plan: Plan) -> Rows:
     return rows
 
 
-def _in_turns(contenders: dict[str, tuple[Contender, int]], rate: int, runs: int) -> Rows:
+def _in_turns(contenders: Mapping[str, tuple[Contender, int]], rate: int, runs: int) -> Rows:
     """Gives each contender its number of requests in every run, at the same moments as the others get theirs."""
     figures: dict[str, list[Figures]] = defaultdict(list)
     for contender, _ in contenders.values():

@@ -12,13 +12,19 @@ from .scenarios import BASELINE, SCENARIOS
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
+# This scenario opens the page, and is left out of the list of the others.
+HEADLINE = "latency"
 
 
-def render(results: Results) -> None:
+def render(saved: Results) -> None:
+    # A comparison with another binary is for whoever changes the code, and says nothing to a user.
+    results = {name: saved[name] for name in SCENARIOS if name in saved and name != BASELINE}
     blocks = {"conditions": _conditions(results), "targets": tables.targets(results), "scenarios": _scenarios(results)}
-    if "core" in results:
-        CHART.write_text(chart.draw(results["core"].rows))
-        blocks["chart"] = f"![{chart.TITLE}. The table of `core` below has the figures.]({CHART.name})"
+    if HEADLINE in results:
+        rows = results[HEADLINE].rows
+        CHART.write_text(chart.draw(rows))
+        picture = f"![{chart.TITLE}. The table below has the figures.]({CHART.name})"
+        blocks["headline"] = f"{picture}\n\n{tables.figures(rows)}"
     if sizing.NEEDS <= results.keys():
         blocks["sizing"] = sizing.table(results)
 
@@ -33,8 +39,6 @@ def render(results: Results) -> None:
 def _conditions(results: Results) -> str:
     names: dict[str, list[str]] = defaultdict(list)
     for name, result in results.items():
-        if name not in SCENARIOS:
-            continue
         names[f"{result.date} on {result.hardware}, with {result.software} and `{result.options}`"].append(f"`{name}`")
     if len(names) == 1:
         return f"Measured {next(iter(names))}."
@@ -42,9 +46,10 @@ def _conditions(results: Results) -> str:
 
 
 def _scenarios(results: Results) -> str:
-    return "\n\n".join(
-        f"### `{name}`\n\n{scenario.about}.\n\n"
-        + (tables.figures(results[name].rows) if name in results else "Not measured.")
-        for name, scenario in SCENARIOS.items()
-        if name != BASELINE or name in results
-    )
+    sections = []
+    for name, scenario in SCENARIOS.items():
+        if name in (HEADLINE, BASELINE):
+            continue
+        figures = tables.figures(results[name].rows, scenario.details) if name in results else "Not measured."
+        sections.append(f"### `{name}`\n\n{scenario.about}.\n\n{figures}")
+    return "\n\n".join(sections)

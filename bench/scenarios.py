@@ -1,6 +1,6 @@
 """Everything that is measured, by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,6 +32,8 @@ WEBHOOK = f"""[[webhook]]
 # Each is signed beforehand, at a few thousand a second.
 NEW_TOKENS = 8000
 
+# What a feature costs shows in the total CPU. On shared cores, these figures would add little to that.
+DETAILS = ("per_second", "p50_ms", "p99_ms", "proxy_us", "redis_us", "postgres_us", "replicas_us")
 # The scenario that runs only with a second binary.
 BASELINE = "baseline"
 
@@ -44,14 +46,18 @@ class Scenario:
     measure: Callable[[Plan], Rows]
     # Takes minutes and gigabytes, so it runs only when asked for.
     scale: bool = False
+    # Figures that are printed and saved, but left off the page.
+    details: Collection[str] = ()
 
 
-def _compared(about: str, *groups: list[Case], long: bool = False, sizes: bool = False) -> Scenario:
+def _compared(
+    about: str, *groups: list[Case], long: bool = False, sizes: bool = False, details: Collection[str] = DETAILS
+) -> Scenario:
     def measure(plan: Plan) -> Rows:
         seconds = plan.seconds if long else max(1, plan.seconds // 3)
         return {label: row for cases in groups for label, row in compare(plan, cases, seconds, sizes).items()}
 
-    return Scenario(about, measure)
+    return Scenario(about, measure, details=details)
 
 
 def _beside_gateway(
@@ -123,10 +129,11 @@ SCENARIOS = {
         "The time to deliver a backlog of 5 KB events from a synced Redis that is 2 ms away", drain.drain
     ),
     "core": _compared(
-        "Fresh keys, retries, storms and a mixed load on each store, against the gateway",
+        "Fresh keys, retries, storms and a mixed load, against the gateway",
         _beside_gateway(embedded=True, replays=True),
         long=True,
         sizes=True,
+        details=(),
     ),
     "static": _compared(
         'Credentials that never change (`auth = "static"`), against the gateway',

@@ -1,5 +1,7 @@
 """Results as Markdown tables, which also read well on a terminal."""
 
+from collections.abc import Collection
+
 from .results import Results, Rows
 from .targets import TARGETS
 
@@ -39,7 +41,6 @@ HEADINGS = {
     "large_body_ms": "10 MiB, ms",
     "idle_mib": "Idle, MiB",
     "in_flight": "In flight",
-    "clients": "Clients connected",
     "peak_mib": "Peak, MiB",
     "settled_mib": "Once settled, MiB",
     "halfway_mib": "Halfway, MiB",
@@ -63,8 +64,8 @@ def table(*lines: list[str]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
-def figures(rows: Rows) -> str:
-    shown = [name for name in HEADINGS if any(name in row for row in rows.values())]
+def figures(rows: Rows, hidden: Collection[str] = ()) -> str:
+    shown = [name for name in HEADINGS if name not in hidden and any(name in row for row in rows.values())]
     lines = ([label, *(number(row[name]) if name in row else "" for name in shown)] for label, row in rows.items())
     return table(["", *(HEADINGS[name] for name in shown)], *lines)
 
