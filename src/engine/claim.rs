@@ -1,8 +1,10 @@
 //! Takes all that a request needs before it is sent: its key, its guards and its order.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join;
+use tokio::time::Instant;
 
 use super::orders::OrderLock;
 use super::run::Detour;
@@ -24,6 +26,8 @@ use crate::upstream::{Ticket, Upstream};
 pub(super) struct HeldClaim {
     pub version: Version,
     pub deadline: Timestamp,
+    /// How long the store took to confirm it.
+    pub round_trip: Duration,
     pub order_lock: Option<OrderLock>,
 }
 
@@ -195,6 +199,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         claim: &Claim,
     ) -> Result<HeldClaim, ClaimError> {
         let version = self.repository.new_version();
+        let started = Instant::now();
         match self
             .repository
             .write_as(id, expect, version, &claimed.record)
@@ -203,6 +208,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
             Ok(Written::As(version)) => Ok(HeldClaim {
                 version,
                 deadline: claimed.deadline,
+                round_trip: started.elapsed(),
                 order_lock: None,
             }),
             Ok(Written::Conflict(current)) => Err(ClaimError::Conflict(Box::new(current))),

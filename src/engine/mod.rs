@@ -71,6 +71,8 @@ pub struct Shared {
     /// Requests that are being worked on, and writes that are still pending. Shutdown waits for
     /// this to reach zero.
     pub in_flight: Arc<Limiter>,
+    /// Saves that no request may be waiting for. Shutdown waits for them, but they keep no request out.
+    saving: Arc<Limiter>,
     /// Requests that wait for another attempt, for an order or for their upstream.
     pub waiting: Arc<Limiter>,
     /// Connections that are kept open past `give_up`, for a late answer.
@@ -84,6 +86,12 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// Whether a request is being worked on, or a write is still to be confirmed.
+    pub fn is_busy(&self) -> bool {
+        // Work moves from the first count to the second, and back if its save fails.
+        self.in_flight.used() > 0 || self.saving.used() > 0 || self.in_flight.used() > 0
+    }
+
     pub fn upstreams(&self) -> Vec<UpstreamHealth> {
         self.services.health()
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::admission::Admission;
 use super::outlive::Outlive;
@@ -15,6 +15,7 @@ use crate::rules::id::Id;
 use crate::rules::problem::{Code, Problem};
 use crate::rules::record::Record;
 use crate::rules::redirect;
+use crate::rules::save::SAVE_TRAVEL_TIME;
 use crate::rules::time::Timestamp;
 use crate::rules::version::Found;
 use crate::store::{Store, StoreError};
@@ -260,10 +261,24 @@ impl<S: Store, U: Upstream> Engine<S, U> {
             Ok(Waited::Changed(current)) => Step::again(attempt, current),
             Ok(Waited::Unchanged) => Step::Again(attempt),
             Ok(Waited::TimedOut | Waited::TooManyWaiters) => {
-                Step::Finished(Outcome::Refused(refusal))
+                self.refuse_unless_saved(attempt, refusal).await
             }
             Err(error) => self.store_failed("wait for a record", &error),
         }
+    }
+
+    /// Takes a last look at a record that is in progress. Its client may have had the answer already,
+    /// from an instance whose save was still on its way.
+    async fn refuse_unless_saved(&self, attempt: Box<Attempt>, refusal: Problem) -> Step {
+        sleep_until(attempt.arrived + SAVE_TRAVEL_TIME).await;
+        match self.repository.read::<Record>(attempt.id).await {
+            Ok(current) if matches!(current.value(), Some(Record::Done(_))) => {
+                return Step::again(attempt, current);
+            }
+            Ok(_) => {}
+            Err(error) => self.repository.log_error("read a record", &error),
+        }
+        Step::Finished(Outcome::Refused(refusal))
     }
 
     pub(super) fn store_failed(&self, task: &str, error: &StoreError) -> Step {

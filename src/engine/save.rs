@@ -9,8 +9,8 @@ use crate::rules::record::Record;
 use crate::rules::save::{ClaimStatus, PendingWrite};
 use crate::rules::time::Timestamp;
 use crate::rules::version::{Found, Version};
-use crate::store::{Fault, Result, Store, Written};
-use crate::telemetry::trace::{self, Operation};
+use crate::store::{Fault, HandOver, Result, Store, Written};
+use crate::telemetry::trace::{self, Child, Operation};
 use crate::upstream::Upstream;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -21,7 +21,7 @@ pub enum Saved {
     Ours(Record),
     /// Someone else's record stays, or the row is gone.
     Theirs(Option<Record>),
-    /// The store failed, and the save goes on in the background.
+    /// The save goes on in the background: it has only been handed over, or the store has failed.
     Pending,
 }
 
@@ -44,7 +44,52 @@ impl<S: Store, U: Upstream> Engine<S, U> {
 
     pub(super) async fn save(self: &Arc<Self>, id: Id, write: PendingWrite) -> Saved {
         let span = trace::child(Operation::Save(id.kind()));
-        let result = self.try_save(id, &write).await;
+        self.save_once(id, write, span, None).await
+    }
+
+    /// Like `save`, but returns `head_start` after the write has been handed over, if the store has
+    /// not replied by then.
+    ///
+    /// These tasks are bounded, since each follows a claim that the same store has confirmed.
+    pub(super) async fn hand_over(
+        self: &Arc<Self>,
+        id: Id,
+        write: PendingWrite,
+        head_start: Duration,
+    ) -> Saved {
+        let hand_over = HandOver::default();
+        let saving = {
+            let engine = self.clone();
+            let hand_over = hand_over.clone();
+            let span = trace::child(Operation::Save(id.kind()));
+            let permit = self.shared.saving.acquire_regardless();
+            tokio::spawn(async move {
+                let saved = engine.save_once(id, write, span, Some(&hand_over)).await;
+                drop(permit);
+                saved
+            })
+        };
+        let on_its_way = async {
+            hand_over.completed().await;
+            if !head_start.is_zero() {
+                Box::pin(tokio::time::sleep(head_start)).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = on_its_way => Saved::Pending,
+            saved = saving => saved.unwrap_or(Saved::Pending),
+        }
+    }
+
+    async fn save_once(
+        self: &Arc<Self>,
+        id: Id,
+        write: PendingWrite,
+        span: Child,
+        hand_over: Option<&HandOver>,
+    ) -> Saved {
+        let result = self.try_save(id, &write, hand_over).await;
         span.end(&result);
         match result {
             Ok(None) => Saved::Ours(write.record),
@@ -69,7 +114,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
 
     async fn save_until_done(&self, id: Id, write: &PendingWrite) {
         let mut pause = FIRST_PAUSE;
-        while let Err(error) = self.try_save(id, write).await {
+        while let Err(error) = self.try_save(id, write, None).await {
             // Trying again cannot make a row readable.
             if error.fault == Fault::Unreadable {
                 tracing::error!(record = %id, "gave up saving a record: {error}");
@@ -83,15 +128,19 @@ impl<S: Store, U: Upstream> Engine<S, U> {
     }
 
     /// Returns what stays in place of our record, if something does.
-    async fn try_save(&self, id: Id, write: &PendingWrite) -> Result<Option<Found<Record>>> {
+    async fn try_save(
+        &self,
+        id: Id,
+        write: &PendingWrite,
+        hand_over: Option<&HandOver>,
+    ) -> Result<Option<Found<Record>>> {
         let repository = &self.repository;
         let mut expect = Some(write.claim);
         loop {
-            let receipt = repository
-                .hand_over(id, expect, write.version, &write.record)
+            let written = repository
+                .save(id, expect, write.version, &write.record, hand_over)
                 .await?;
-            let swap = receipt.confirmed().await?;
-            let Written::Conflict(current) = repository.written(id, write.version, swap)? else {
+            let Written::Conflict(current) = written else {
                 self.wake_waiters(id);
                 if let Record::Unknown(_) = write.record {
                     self.shared.unsettled.backlog().add(id, repository.now());

@@ -5,6 +5,7 @@ use super::{NotFound, Operator, OperatorError, View};
 use crate::engine::{settle, tidy_order};
 use crate::rules::id::{Id, Kind};
 use crate::rules::record::Record;
+use crate::rules::save::time_left_to_owner;
 use crate::rules::timeline::Step;
 use crate::rules::verdict::{Action, Verdict};
 use crate::rules::version::{Found, Version};
@@ -93,6 +94,10 @@ impl<S: Store> Operator<'_, S> {
                     view,
                     changed: true,
                 });
+            }
+            let patience = time_left_to_owner(&before, now);
+            if matches!(after, Record::Done(_)) && !patience.is_zero() {
+                tokio::time::sleep(patience).await;
             }
             // The step is dated now, so that it comes before the delivery that it leads to.
             let step = self.own_step(verdict.action.name(), Some(id));

@@ -185,7 +185,7 @@ impl Server {
         let process = &self.process;
         // A connection that was accepted last may have a request that its worker has yet to read.
         sleep(DRAIN_POLL).await;
-        while process.store_users.used() > 0 || process.engines.in_flight.used() > 0 {
+        while process.store_users.used() > 0 || process.engines.is_busy() {
             sleep(DRAIN_POLL).await;
         }
     }
@@ -194,7 +194,7 @@ impl Server {
     async fn wait_until_idle(&self, is_store_released: bool) {
         let process = &self.process;
         while process.connections.used() > process.tunnels.used()
-            || (!is_store_released && process.engines.in_flight.used() > 0)
+            || (!is_store_released && process.engines.is_busy())
         {
             sleep(DRAIN_POLL).await;
         }

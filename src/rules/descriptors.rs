@@ -3,7 +3,7 @@
 use super::share::spare;
 
 const MAX_ADMIN_CONNECTIONS: usize = 256;
-/// For standard streams, listeners, the embedded store's files, reloads and name lookups.
+/// For standard streams, listeners, the store's files or extra connections, reloads and name lookups.
 const FILES_PER_PROCESS: usize = 64;
 /// For the runtimes of a worker and its companion, and their connections to the store's nodes.
 const FILES_PER_WORKER: usize = 32;

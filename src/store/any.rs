@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::backend::{Backend, Write, Wrote};
 use super::markers::Markers;
 use super::room::{self, Room};
-use super::{Cursor, Entry, Fault, List, Page, Put, Result, Row, Store, Swap, Version};
+use super::{Cursor, Entry, Fault, HandOver, List, Page, Put, Result, Row, Store, Swap, Version};
 use crate::rules::capacity::{Level, is_created_when_full};
 use crate::rules::id::{Id, Kind};
 use crate::rules::marker::Standing;
@@ -79,23 +79,13 @@ impl AnyStore {
         Ok(&self.backend)
     }
 
-    /// What a full store makes of a write that would add a row. A row that is there is still
-    /// returned, so that a retry is replayed. `None` for a repeat, which adds nothing.
-    async fn refuse_new_row(&self, id: Id, version: Version) -> Result<Option<Swap>> {
-        match self.backend.get(id).await? {
-            None => Err(room::full()),
-            Some(row) if row.version == version => Ok(None),
-            Some(row) => Ok(Some(Swap::Conflict(Some(row)))),
-        }
-    }
-}
-
-impl Store for AnyStore {
-    async fn get(&self, id: Id) -> Result<Option<Row>> {
-        self.backend_for(id.kind())?.get(id).await
-    }
-
-    async fn swap(&self, id: Id, expect: Option<Version>, put: Put) -> Result<Swap> {
+    async fn write(
+        &self,
+        id: Id,
+        expect: Option<Version>,
+        put: Put,
+        hand_over: Option<HandOver>,
+    ) -> Result<Swap> {
         let backend = self.backend_for(id.kind())?;
         let shard = backend.shard(id);
         let Shared { markers, room, .. } = &*self.shared;
@@ -123,6 +113,7 @@ impl Store for AnyStore {
                 put: put.clone(),
                 marker: expected.clone(),
                 uses_headroom: is_full,
+                hand_over: hand_over.clone(),
             };
             match backend.write(write).await {
                 Ok(Wrote::Applied { writes }) => {
@@ -141,6 +132,41 @@ impl Store for AnyStore {
             }
         }
         Err(Fault::Unavailable.because("the store's marker keeps changing"))
+    }
+
+    /// What a full store makes of a write that would add a row. A row that is there is still
+    /// returned, so that a retry is replayed. `None` for a repeat, which adds nothing.
+    async fn refuse_new_row(&self, id: Id, version: Version) -> Result<Option<Swap>> {
+        match self.backend.get(id).await? {
+            None => Err(room::full()),
+            Some(row) if row.version == version => Ok(None),
+            Some(row) => Ok(Some(Swap::Conflict(Some(row)))),
+        }
+    }
+}
+
+impl Store for AnyStore {
+    async fn get(&self, id: Id) -> Result<Option<Row>> {
+        self.backend_for(id.kind())?.get(id).await
+    }
+
+    fn swap(
+        &self,
+        id: Id,
+        expect: Option<Version>,
+        put: Put,
+    ) -> impl Future<Output = Result<Swap>> + Send {
+        self.write(id, expect, put, None)
+    }
+
+    fn swap_with_hand_over(
+        &self,
+        id: Id,
+        expect: Option<Version>,
+        put: Put,
+        hand_over: &HandOver,
+    ) -> impl Future<Output = Result<Swap>> + Send {
+        self.write(id, expect, put, Some(hand_over.clone()))
     }
 
     fn is_crowded(&self) -> bool {

@@ -4,7 +4,7 @@ use super::bulk;
 use super::postgres::{self, Postgres};
 use super::redis::{self, Redis};
 use super::sqlite::{self, Sqlite};
-use super::{Cursor, Entry, List, Page, Put, Result, Row, Version};
+use super::{Cursor, Entry, HandOver, List, Page, Put, Result, Row, Version};
 use crate::rules::capacity::Usage;
 use crate::rules::id::Id;
 use crate::rules::marker::{ShardMarker, Standing};
@@ -20,6 +20,8 @@ pub struct Write {
     pub marker: ShardMarker,
     /// Whether it may take a store past its limit. Such a write finishes work that was accepted.
     pub uses_headroom: bool,
+    /// See [`super::Store::swap_with_hand_over`].
+    pub hand_over: Option<HandOver>,
 }
 
 /// The result of a [`Write`].

@@ -92,6 +92,7 @@ pub(super) async fn import_by_writes(
             marker: markers[*shard].clone(),
             // A full store must be able to move, which rewrites one of its own rows.
             uses_headroom: id.kind() == Kind::Meta,
+            hand_over: None,
         };
         overwrite(backend, write)
     });

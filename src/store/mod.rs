@@ -10,6 +10,7 @@ mod batch;
 mod bulk;
 mod factory;
 pub mod format;
+mod hand_over;
 pub mod history;
 mod markers;
 mod membership;
@@ -27,12 +28,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 
 pub use self::any::AnyStore;
 pub use self::backend::Export;
 pub use self::bulk::Import;
 pub use self::factory::{Access, StoreFactory};
+pub use self::hand_over::HandOver;
 pub use self::repository::{Repository, Written};
 pub use self::room::Measured;
 pub use self::trial::Unverified;
@@ -56,19 +57,18 @@ pub trait Store: Send + Sync + 'static {
         put: Put,
     ) -> impl Future<Output = Result<Swap>> + Send;
 
-    /// Makes the same write as [`Store::swap`], in two steps.
+    /// Makes the same write as [`Store::swap`], and tells `hand_over` as soon as the write has left
+    /// this process, so that its crash can no longer hold the write back.
     ///
-    /// This future ends once the write has been handed over, so that a crash of this process can no
-    /// longer lose it. The [`Receipt`] then says whether it was applied, once it is durable. A store
-    /// that cannot tell those moments apart ends the first step at the second.
-    fn hand_over(
+    /// This is for a write that nobody acts on as if it were durable. A store that dies together with
+    /// the process may therefore also return before it has synced.
+    fn swap_with_hand_over(
         &self,
         id: Id,
         expect: Option<Version>,
         put: Put,
-    ) -> impl Future<Output = Result<Receipt>> + Send {
-        async move { self.swap(id, expect, put).await.map(Receipt::Confirmed) }
-    }
+        hand_over: &HandOver,
+    ) -> impl Future<Output = Result<Swap>> + Send;
 
     /// Whether the store was at least half full when it was last measured.
     fn is_crowded(&self) -> bool {
@@ -122,22 +122,6 @@ pub enum Swap {
     Applied,
     /// Nothing was written. This is the row that is there.
     Conflict(Option<Row>),
-}
-
-/// A write that the store has been handed.
-pub enum Receipt {
-    Confirmed(Swap),
-    Pending(BoxFuture<'static, Result<Swap>>),
-}
-
-impl Receipt {
-    /// Waits until the write is durable, or has been refused.
-    pub async fn confirmed(self) -> Result<Swap> {
-        match self {
-            Self::Confirmed(swap) => Ok(swap),
-            Self::Pending(confirmation) => confirmation.await,
-        }
-    }
 }
 
 /// A row's place in a list.

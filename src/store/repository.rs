@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 
 use super::format::encryption::Keyring;
 use super::format::{self, FormatError, Stored};
-use super::{Fault, Put, Receipt, Result, Row, Store, StoreError, Swap};
+use super::{Fault, HandOver, Put, Result, Row, Store, StoreError, Swap};
 use crate::clock::{Clock, Throttle};
 use crate::rules::id::{Id, Kind};
 use crate::rules::time::Timestamp;
@@ -89,20 +89,29 @@ impl<S: Store> Repository<S> {
         self.written(id, version, swap?)
     }
 
-    /// Makes the first step of a write. See [`Store::hand_over`].
-    pub async fn hand_over<T: Stored>(
+    /// Makes the write that ends an attempt. See [`Store::swap_with_hand_over`].
+    pub async fn save<T: Stored>(
         &self,
         id: Id,
         expect: Option<Version>,
         version: Version,
         value: &T,
-    ) -> Result<Receipt> {
+        hand_over: Option<&HandOver>,
+    ) -> Result<Written<T>> {
         let put = self.encode(id, version, value)?;
-        self.store.hand_over(id, expect, put).await
+        let swap = match hand_over {
+            Some(hand_over) => {
+                self.store
+                    .swap_with_hand_over(id, expect, put, hand_over)
+                    .await?
+            }
+            None => self.store.swap(id, expect, put).await?,
+        };
+        self.written(id, version, swap)
     }
 
     /// Reads the result of a write that was made under `version`.
-    pub fn written<T: Stored>(&self, id: Id, version: Version, swap: Swap) -> Result<Written<T>> {
+    fn written<T: Stored>(&self, id: Id, version: Version, swap: Swap) -> Result<Written<T>> {
         match swap {
             Swap::Applied => Ok(Written::As(version)),
             Swap::Conflict(row) => Ok(Written::Conflict(self.decode(id, row.as_ref())?)),

@@ -11,6 +11,7 @@ mod connections;
 mod defaults;
 mod detours;
 mod diagnostics;
+mod early_answers;
 mod embedded_store;
 mod erasure;
 mod error_pages;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use onceward::rules::id::{Id, Kind};
 use onceward::rules::time::Timestamp;
 use onceward::store::{
-    Cursor, Entry, Fault, List, Page, Put, Receipt, Repository, Result, Row, Store, Swap, Version,
+    Cursor, Entry, Fault, HandOver, List, Page, Put, Repository, Result, Row, Store, Swap, Version,
 };
 
 use crate::rows::{Rows, Write};
@@ -32,7 +32,13 @@ impl Store for SimStore {
     }
 
     /// The write goes on in a task of the store's own, so a crash of its process cannot lose it.
-    async fn hand_over(&self, id: Id, expect: Option<Version>, put: Put) -> Result<Receipt> {
+    async fn swap_with_hand_over(
+        &self,
+        id: Id,
+        expect: Option<Version>,
+        put: Put,
+        hand_over: &HandOver,
+    ) -> Result<Swap> {
         let world = self.0.world.clone();
         self.hop().await;
         if world.strikes(world.store_faults / 8.0) {
@@ -42,17 +48,15 @@ impl Store for SimStore {
             world.idle(0..12).await;
             receive(&world, Write { id, expect, put }).await
         });
-        let store = self.clone();
-        Ok(Receipt::Pending(Box::pin(async move {
-            let reply = reply.await.unwrap();
-            store.hop().await;
-            let event = match reply {
-                Ok(_) => "handed over, then confirmed",
-                Err(_) => "handed over, then failed",
-            };
-            store.0.world.note(event, format_args!("{id:.18}"));
-            reply
-        })))
+        hand_over.complete();
+        let reply = reply.await.unwrap();
+        self.hop().await;
+        let event = match reply {
+            Ok(_) => "handed over, then confirmed",
+            Err(_) => "handed over, then failed",
+        };
+        self.0.world.note(event, format_args!("{id:.18}"));
+        reply
     }
 
     async fn due(&self, list: List, until: Timestamp, after: Option<Entry>) -> Result<Page> {

@@ -1,10 +1,16 @@
+use std::time::Duration;
+
 use super::build::*;
 use super::check;
+use crate::rules::claim::Claim;
 use crate::rules::digest::RequestDigest;
 use crate::rules::outcome::Outcome;
 use crate::rules::record::{Cause, Done, Record, Unknown};
+use crate::rules::redirect::Redirect;
 use crate::rules::save::ClaimStatus::{self, Confirmed, InDoubt};
-use crate::rules::save::{PendingWrite, after_giving_way};
+use crate::rules::save::{
+    PendingWrite, after_giving_way, head_start, may_answer_early, time_left_to_owner,
+};
 use crate::rules::time::Timestamp;
 use crate::rules::version::{Found, Version};
 
@@ -204,5 +210,81 @@ fn a_caller_gets_a_stored_answer_only_if_it_is_to_the_same_request() {
         ("unknown", after(unknown(request())), OWN),
         ("queued", after(queued()), OWN),
         ("gone", after_giving_way(OWN, &DIGEST, None), OWN),
+    ]);
+}
+
+fn with_body_of(bytes: usize) -> Record {
+    let mut done = finished(Some(201));
+    done.answer.as_mut().unwrap().body = vec![0; bytes].into();
+    Record::Done(done)
+}
+
+#[test]
+fn an_answer_is_early_only_if_nothing_builds_on_its_save() {
+    let early = |claim: Claim, record| may_answer_early(&claim, DEADLINE, &record, &HOLD, CLAIMED);
+    let payment = |record| early(fresh(request()), record);
+    let success = || done(Some(201));
+    let redirect = Record::Done(Done {
+        redirect: Some(Redirect {
+            location: [3; 16],
+            content: [4; 16],
+        }),
+        ..finished(Some(307))
+    });
+    check([
+        ("a success", payment(success()), true),
+        ("a decline", payment(done(Some(402))), true),
+        ("an answer that is not kept", payment(done(None)), true),
+        ("64 KiB", payment(with_body_of(65_536)), true),
+        ("more", payment(with_body_of(65_537)), false),
+        ("a redirect", payment(redirect), false),
+        ("a release", payment(Record::Released), false),
+        ("an unknown outcome", payment(unknown(request())), false),
+        (
+            "over a barrier",
+            early(over(barrier(RULES), request()), success()),
+            true,
+        ),
+        ("a direct event", early(fresh(direct()), success()), true),
+        ("a checkout", early(fresh(checkout()), success()), false),
+        ("a resend", early(resending(request()), success()), false),
+        ("a delivery", early(delivering(), success()), false),
+    ]);
+}
+
+#[test]
+fn an_answer_is_early_only_while_nobody_else_may_settle_its_record() {
+    let early = |deadline_ms, now_ms| {
+        let deadline = CLAIMED + Duration::from_millis(deadline_ms);
+        let now = CLAIMED + Duration::from_millis(now_ms);
+        may_answer_early(&fresh(request()), deadline, &done(Some(201)), &HOLD, now)
+    };
+    let left_at = |record, now_ms| {
+        time_left_to_owner(&record, CLAIMED + Duration::from_millis(now_ms)).as_millis()
+    };
+    let with_near_deadline = Record::Running {
+        work: request(),
+        deadline: CLAIMED + Duration::from_millis(300),
+    };
+    check([
+        ("within a second", early(60_000, 999), true),
+        ("after a second", early(60_000, 1000), false),
+        ("in the second half of `give_up`", early(30_000, 0), false),
+    ]);
+    check([
+        ("a young attempt", left_at(running(request()), 500), 1500),
+        ("an old attempt", left_at(running(request()), 2000), 0),
+        ("a near deadline", left_at(with_near_deadline, 100), 200),
+        ("an unknown outcome", left_at(unknown(request()), 500), 0),
+    ]);
+}
+
+#[test]
+fn a_save_to_a_far_store_gets_a_head_start() {
+    let for_round_trip = |ms| head_start(Duration::from_millis(ms)).as_millis();
+    check([
+        ("2 ms", for_round_trip(2), 0),
+        ("50 ms", for_round_trip(50), 0),
+        ("200 ms", for_round_trip(200), 75),
     ]);
 }

@@ -22,11 +22,13 @@ use super::inspection::standbys_named_in;
 use crate::config::PostgresServer;
 use crate::net::Origin;
 use crate::rules::time::format_duration;
+use crate::store::hand_over::{Flushes, WatchedStream};
 use crate::store::{Fault, StoreError};
 
 pub struct Connection {
     pub client: Client,
     pub database: Arc<Database>,
+    pub flushes: Flushes,
     /// Which of the settings' servers it leads to.
     server: usize,
     generation: u64,
@@ -43,7 +45,9 @@ impl Connection {
         let generation = database.generation();
         let settings = &database.settings.servers[server];
         let has_warned = Arc::new(AtomicBool::new(false));
-        let login = timeout(database.settings.timeout, log_in(settings, &has_warned));
+        let flushes = Flushes::default();
+        let login = log_in(settings, &flushes, &has_warned);
+        let login = timeout(database.settings.timeout, login);
         let Ok(session) = login.await else {
             return Err(unreachable(&settings.origin, "it did not answer in time"));
         };
@@ -51,6 +55,7 @@ impl Connection {
         Ok(Self {
             client,
             database,
+            flushes,
             server,
             generation,
             has_warned,
@@ -133,15 +138,17 @@ impl Connection {
     }
 }
 
+type Socket = WatchedStream<TcpStream>;
 type Session = (Client, AbortOnDropHandle<()>);
 
 async fn log_in(
     server: &PostgresServer,
+    flushes: &Flushes,
     has_warned: &Arc<AtomicBool>,
 ) -> Result<Session, StoreError> {
     let origin = &server.origin;
     let socket = connect(origin).await;
-    let socket = socket.map_err(|error| unreachable(origin, error))?;
+    let socket = flushes.watch(socket.map_err(|error| unreachable(origin, error))?);
 
     let mut config = Config::new();
     config.user(&server.username);
@@ -163,7 +170,7 @@ async fn log_in(
             config.ssl_mode(SslMode::Require);
             let name = server.server_name.as_ref().unwrap_or(&origin.host);
             let mut connector = MakeRustlsConnect::new(rustls::ClientConfig::clone(tls));
-            let tls = MakeTlsConnect::<TcpStream>::make_tls_connect(&mut connector, name);
+            let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut connector, name);
             let tls = tls.map_err(|error| unreachable(origin, error))?;
             start_session(&config, socket, tls, has_warned).await
         }
@@ -179,12 +186,12 @@ async fn connect(origin: &Origin) -> io::Result<TcpStream> {
 
 async fn start_session<T>(
     config: &Config,
-    socket: TcpStream,
+    socket: Socket,
     tls: T,
     has_warned: &Arc<AtomicBool>,
 ) -> Result<Session, Error>
 where
-    T: TlsConnect<TcpStream>,
+    T: TlsConnect<Socket>,
     T::Stream: Send + 'static,
 {
     let (client, connection) = config.connect_raw(socket, tls).await?;
@@ -194,7 +201,7 @@ where
 
 /// Moves the connection's bytes. A warning is noted before the reply that follows it is passed on.
 async fn drive<T: AsyncRead + AsyncWrite + Unpin>(
-    mut connection: tokio_postgres::Connection<TcpStream, T>,
+    mut connection: tokio_postgres::Connection<Socket, T>,
     has_warned: Arc<AtomicBool>,
 ) {
     while let Some(message) = poll_fn(|context| connection.poll_message(context)).await {

@@ -144,7 +144,16 @@ impl<'a> Request<'a> {
         if self.writes.is_empty() {
             return connection.run(query).await;
         }
+        let query = connection.flushes.run(query, || self.hand_over());
         connection.commit(query).await
+    }
+
+    fn hand_over(&self) {
+        for write in &self.writes {
+            if let Some(hand_over) = &write.hand_over {
+                hand_over.complete();
+            }
+        }
     }
 
     fn column<T>(&self, value_of: impl Fn(&'a Write) -> T) -> Vec<T> {

@@ -54,20 +54,19 @@ impl Connector {
             Some(address) => address.server(settings),
             None => settings.server.clone(),
         };
-        let mut link = Link::open(&server, settings.timeout).await?;
+        let link = Link::open(&server, settings.timeout).await?;
 
-        durability::let_replicas_report(&mut link, settings).await?;
-        let mut sighting = durability::inspect(&mut link, settings, 0).await?;
+        durability::let_replicas_report(&link, settings).await?;
+        let mut sighting = durability::inspect(&link, settings, 0).await?;
         if self.cluster_node.is_some() && durability::waits_for_replicas(settings) {
-            sighting.replicas =
-                cluster::check_replicas(&mut link, settings, sighting.replicas).await?;
+            sighting.replicas = cluster::check_replicas(&link, settings, sighting.replicas).await?;
         }
         let replicas = sighting.replicas;
         if replicas > 0 {
-            durability::check_wait(&mut link).await?;
+            durability::check_wait(&link).await?;
         }
-        let sync_proof = durability::find_sync_proof(&mut link, settings).await?;
-        scripts::load(&mut link).await?;
+        let sync_proof = durability::find_sync_proof(&link, settings).await?;
+        scripts::load(&link).await?;
 
         // Ask again now that the replicas are counted. One may have been missing from that count
         // because it had just been promoted.
@@ -78,7 +77,13 @@ impl Connector {
             durability::warn_once_of_hidden_sync();
         }
         tracing::debug!(server = %link.origin, replicas, "connected to Redis");
-        Ok(Primary::new(link, settings.clone(), sighting, sync_proof))
+        Ok(Primary::new(
+            link,
+            server,
+            settings.clone(),
+            sighting,
+            sync_proof,
+        ))
     }
 
     /// Returns the primary's address, or `None` if it is the single server of the settings.

@@ -78,10 +78,7 @@ impl ServerProblem {
 
 /// Gives a replica that has just reconnected the time to report. Until it has, it looks like one that
 /// is loading and would not be waited for, although it has all the data and could be promoted.
-pub async fn let_replicas_report(
-    link: &mut Link,
-    settings: &RedisSettings,
-) -> Result<(), StoreError> {
+pub async fn let_replicas_report(link: &Link, settings: &RedisSettings) -> Result<(), StoreError> {
     if !waits_for_replicas(settings) {
         return Ok(());
     }
@@ -97,7 +94,7 @@ pub async fn let_replicas_report(
 ///
 /// `expected` is how many replicas are already known to have their data.
 pub async fn inspect(
-    link: &mut Link,
+    link: &Link,
     settings: &RedisSettings,
     expected: usize,
 ) -> Result<Sighting, StoreError> {
@@ -126,7 +123,7 @@ pub enum SyncProof {
 }
 
 pub async fn find_sync_proof(
-    link: &mut Link,
+    link: &Link,
     settings: &RedisSettings,
 ) -> Result<SyncProof, StoreError> {
     if settings.durability != Durability::Synced || read_sync_config(link).await?.is_some() {
@@ -152,7 +149,7 @@ pub fn warn_once_of_hidden_sync() {
 }
 
 /// Checks that the server has `WAIT`, which some managed services lack.
-pub async fn check_wait(link: &mut Link) -> Result<(), StoreError> {
+pub async fn check_wait(link: &Link) -> Result<(), StoreError> {
     // Waiting for no replica returns at once.
     let mut pipeline = redis::pipe();
     pipeline.cmd("WAIT").arg(0).arg(1);
@@ -210,7 +207,7 @@ fn check_eviction(info: &Info) -> Result<(), ServerProblem> {
 type SyncConfig = HashMap<String, String>;
 
 /// Returns `None` if `CONFIG` is denied, as it is on most managed services.
-async fn read_sync_config(link: &mut Link) -> Result<Option<SyncConfig>, StoreError> {
+async fn read_sync_config(link: &Link) -> Result<Option<SyncConfig>, StoreError> {
     // In a pipeline, a denial comes as a reply, and so can be told from a broken connection.
     let mut pipeline = redis::pipe();
     pipeline.cmd("CONFIG").arg("GET");

@@ -1,6 +1,6 @@
 //! One connection to one server, with a time limit on everything.
 //!
-//! A [`Link`] never reconnects. Its owner opens a new one, and checks that before using it.
+//! Several requests can be under way on a [`Link`]. It never reconnects. Its owner opens a new one, and checks that before using it.
 
 use std::time::Duration;
 
@@ -10,11 +10,13 @@ use redis::{
     RedisError, RedisResult, Value,
 };
 use tokio::net::TcpStream;
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::RedisServer;
 use crate::net::Origin;
+use crate::store::hand_over::Flushes;
 use crate::store::{Fault, StoreError};
 
 /// The time limit for a server that may well be down. Its silence must not hold up a failover.
@@ -25,6 +27,9 @@ pub struct Link {
     connection: MultiplexedConnection,
     /// The task that reads and writes the socket. It ends when the connection closes.
     io_task: AbortOnDropHandle<()>,
+    flushes: Flushes,
+    /// Held until a request's bytes are on the socket, so that the next flush is that request's.
+    writing: Mutex<()>,
     time_limit: Duration,
 }
 
@@ -53,7 +58,8 @@ impl Link {
     async fn connect(server: &RedisServer, time_limit: Duration) -> RedisResult<Self> {
         let origin = &server.origin;
         let socket = TcpStream::connect((origin.host.as_str(), origin.port)).await?;
-        let stream = server.tls_origin().secure(socket).await?;
+        let flushes = Flushes::default();
+        let stream = flushes.watch(server.tls_origin().secure(socket).await?);
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let (connection, io) =
             MultiplexedConnection::new_with_config(&login(server), stream, config).await?;
@@ -61,6 +67,8 @@ impl Link {
             origin: server.origin.clone(),
             connection,
             io_task: AbortOnDropHandle::new(tokio::spawn(io)),
+            flushes,
+            writing: Mutex::default(),
             time_limit,
         })
     }
@@ -69,9 +77,15 @@ impl Link {
         self.io_task.is_finished()
     }
 
+    /// Closes the socket. The requests that are under way fail at once.
+    pub fn close(&self) {
+        self.io_task.abort();
+    }
+
     /// Runs a command that changes no row, so that a failure is never uncertain.
-    pub async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, StoreError> {
-        let reply = command.query_async(&mut self.connection);
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        let mut connection = self.connection.clone();
+        let reply = self.in_turn(command.query_async(&mut connection), || ());
         match timeout(self.time_limit, reply).await {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(error)) => Err(explain(&self.origin, &error)),
@@ -80,16 +94,20 @@ impl Link {
     }
 
     /// Like `send`, for commands that change no row.
-    pub async fn query_all(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, StoreError> {
-        let replies = self.send(pipeline).await;
+    pub async fn query_all(&self, pipeline: &Pipeline) -> Result<Vec<Value>, StoreError> {
+        let replies = self.send(pipeline, || ()).await;
         replies.map_err(|error| Fault::Unavailable.because(error))
     }
 
     /// Returns one reply for each command. An error that the server gives is such a reply.
-    pub async fn send(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, SendError> {
-        let replies = self
-            .connection
-            .send_packed_commands(pipeline, 0, pipeline.len());
+    pub async fn send(
+        &self,
+        pipeline: &Pipeline,
+        on_written: impl FnOnce(),
+    ) -> Result<Vec<Value>, SendError> {
+        let mut connection = self.connection.clone();
+        let request = connection.send_packed_commands(pipeline, 0, pipeline.len());
+        let replies = self.in_turn(request, on_written);
         match timeout(self.time_limit, replies).await {
             Ok(Ok(replies)) => Ok(replies),
             Ok(Err(error)) => {
@@ -101,6 +119,16 @@ impl Link {
                 Err(SendError::TimedOut(cause))
             }
         }
+    }
+
+    /// Writes a request once the one before it has been written, without waiting for that one's reply.
+    async fn in_turn<T>(&self, request: impl Future<Output = T>, on_written: impl FnOnce()) -> T {
+        let turn = self.writing.lock().await;
+        let end_turn = || {
+            drop(turn);
+            on_written();
+        };
+        self.flushes.run(request, end_turn).await
     }
 }
 

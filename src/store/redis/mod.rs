@@ -3,8 +3,9 @@
 //! Each worker has its own [`Redis`], and uses it as a `Backend`. In a call:
 //!
 //! 1. `Redis::call` picks the node (through `cluster`, if there is one), and retries.
-//! 2. `node` queues the call for a task that keeps one connection to that node's primary.
-//! 3. `primary` sends a batch of calls, which `pipeline` encodes, and waits for the replicas.
+//! 2. `node` queues the call for a task that stays connected to that node's primary.
+//! 3. `primary` puts a batch of calls on one of its `links`, without waiting for earlier batches.
+//! 4. `round_trip` sends that batch, which `pipeline` encodes, and waits for the replicas.
 //!
 //! `connector` opens each connection, with `sentinel` to find the primary and `durability` to check
 //! it. redis-rs only speaks the protocol. Its own routing is not used, because a write and its
@@ -21,11 +22,14 @@ mod full_scan;
 mod info;
 mod layout;
 mod link;
+mod links;
 mod listing;
+mod load;
 mod marker;
 mod node;
 mod pipeline;
 mod primary;
+mod round_trip;
 mod scripts;
 mod sentinel;
 

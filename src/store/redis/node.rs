@@ -1,4 +1,4 @@
-//! Keeps one checked connection to a primary, and feeds it batches of calls.
+//! Keeps a checked connection to a primary, and feeds it batches of calls.
 //!
 //! [`Node::start`] spawns a task that connects, serves until the connection can no longer be
 //! trusted, and connects again. [`Node::call`] queues a call for that task. The task ends when the
@@ -11,13 +11,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::address::Address;
-use super::call::{CallError, Op, Reply};
+use super::call::{Call, CallError, Op, Reply, fail_all};
 use super::connector::Connector;
-use super::layout::Layout;
 use super::primary::{Disconnect, Primary};
 use crate::config::RedisSettings;
-use crate::store::StoreError;
 use crate::store::batch::{self, Batcher, Calls};
+use crate::store::{Fault, StoreError};
 
 /// How often the server is checked again. This finds a silent connection or a changed setting,
 /// and keeps an idle connection open.
@@ -37,7 +36,6 @@ impl Node {
     pub fn start(settings: Arc<RedisSettings>, cluster_node: Option<Address>) -> Arc<Self> {
         let (batcher, calls) = batch::channel();
         let task = ConnectionTask {
-            layout: Layout::new(&settings),
             connector: Connector::new(settings, cluster_node),
             calls,
             outage: None,
@@ -55,7 +53,6 @@ impl Node {
 }
 
 struct ConnectionTask {
-    layout: Layout,
     connector: Connector,
     calls: Calls<Op, Reply>,
     /// Set while the server is known to be down: it timed out, or an attempt to connect failed.
@@ -66,9 +63,13 @@ struct ConnectionTask {
 impl ConnectionTask {
     async fn run(mut self) {
         while let Some(mut primary) = self.connect().await {
-            let Err(reason) = self.serve(&mut primary).await else {
+            let mut waiting = Vec::new();
+            let Err(reason) = self.serve(&mut primary, &mut waiting).await else {
                 return;
             };
+            let unsent = Fault::Unavailable.because("the connection to Redis failed");
+            fail_all(waiting, &CallError::Transient(unsent));
+            primary.close().await;
             tracing::debug!(server = %primary.origin(), %reason, "reconnecting to Redis");
             self.connector.close(primary);
             self.outage = match reason {
@@ -120,23 +121,29 @@ impl ConnectionTask {
     }
 
     /// Serves calls until the `Node` is dropped, or until the connection must be replaced.
-    async fn serve(&mut self, primary: &mut Primary) -> Result<(), Disconnect> {
-        let mut batch = Vec::new();
+    async fn serve(
+        &mut self,
+        primary: &mut Primary,
+        waiting: &mut Vec<Call>,
+    ) -> Result<(), Disconnect> {
         let mut inspection_due = pin!(sleep(INSPECT_INTERVAL));
         loop {
             tokio::select! {
                 biased;
+                Some(ending) = primary.next_ending() => ending?,
                 () = &mut inspection_due => {
-                    primary.inspect().await?;
+                    primary.inspect();
                     inspection_due.as_mut().reset(Instant::now() + INSPECT_INTERVAL);
                 }
-                is_open = self.calls.receive(&mut batch) => {
+                is_open = self.calls.receive(waiting), if waiting.is_empty() => {
                     if !is_open {
                         return Ok(());
                     }
-                    self.calls.top_up(&mut batch).await;
-                    primary.run_batch(&mut batch, &self.layout).await?;
                 }
+            }
+            if !waiting.is_empty() {
+                self.calls.top_up(waiting).await;
+                primary.start(waiting);
             }
         }
     }

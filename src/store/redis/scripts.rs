@@ -36,7 +36,7 @@ const KEYS_BEFORE_ROWS: usize = List::ALL.len() + 2;
 /// each entry the row's key and its due time.
 pub type DueReply = (bool, Vec<(Vec<u8>, u64)>);
 
-pub async fn load(link: &mut Link) -> Result<()> {
+pub async fn load(link: &Link) -> Result<()> {
     for source in [
         SWAP_SOURCE,
         DUE_SOURCE,

@@ -51,7 +51,7 @@ pub async fn find_primary(sentinels: &[RedisServer], name: &str) -> Result<Addre
 }
 
 async fn ask(sentinel: &RedisServer, name: &str) -> Result<Report> {
-    let mut link = Link::open(sentinel, PROBE_TIMEOUT).await?;
+    let link = Link::open(sentinel, PROBE_TIMEOUT).await?;
     let mut get_address = redis::cmd("SENTINEL");
     get_address.arg("GET-MASTER-ADDR-BY-NAME").arg(name);
     let mut get_state = redis::cmd("SENTINEL");

@@ -13,6 +13,7 @@ mod rows;
 mod schema;
 mod space;
 mod stall;
+mod sync;
 mod transaction;
 mod writer;
 

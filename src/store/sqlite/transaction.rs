@@ -38,6 +38,16 @@ impl Op {
         }
     }
 
+    /// A save that is only to be handed over needs none. The journal has it, which a crash of the
+    /// process cannot undo, and the next sync covers it.
+    pub fn needs_sync(&self) -> bool {
+        match self {
+            Self::Write(write) => write.hand_over.is_none(),
+            Self::SwapMarker { .. } => true,
+            Self::Get(_) | Self::ReadMarker => false,
+        }
+    }
+
     fn writes(&self) -> bool {
         matches!(self, Self::Write(_) | Self::SwapMarker { .. })
     }

@@ -13,8 +13,9 @@ use rusqlite::Connection;
 use super::connections::Connections;
 use super::space::Space;
 use super::stall::StallWatch;
+use super::sync::{Commit, Syncs};
 use super::transaction::{self, Op, Reply};
-use super::{files, rows};
+use super::{files, marker, rows};
 use crate::clock::{Clock, SystemClock};
 use crate::rules::capacity::Usage;
 use crate::store::batch::Caller;
@@ -55,6 +56,7 @@ impl Writer {
             space: Space::new(connections.folder()),
             connections,
             access,
+            syncs: Syncs::default(),
             rows_written_since_sweep: 0,
             last_failure: None,
         };
@@ -73,7 +75,7 @@ impl Writer {
         self.stall.is_stalled()
     }
 
-    /// Returns the reply to each operation, once the writes among them are on disk.
+    /// Returns the reply to each operation, once the writes among them that need it are on disk.
     pub async fn commit(&self, ops: Vec<Op>) -> Result<Vec<Reply>> {
         self.call(|caller| Job::Commit(Batch { ops, caller })).await
     }
@@ -111,6 +113,7 @@ struct WriterThread {
     stall: Arc<StallWatch>,
     connections: Connections,
     space: Space,
+    syncs: Syncs,
     access: Access,
     rows_written_since_sweep: usize,
     /// The latest error since a row was last written.
@@ -125,6 +128,9 @@ impl WriterThread {
                 Ok(first) => self.work(std::iter::once(first).chain(queue.try_iter())),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if self.syncs.is_overdue() {
+                self.sync();
             }
             // Only a proxy sweeps. A command changes nothing that it was not asked to change.
             if self.access == Access::Serve && last_sweep.elapsed() >= SWEEP_INTERVAL {
@@ -163,7 +169,12 @@ impl WriterThread {
         let ops = batches.iter().map(|batch| batch.ops.as_slice());
         let uses_headroom = ops.clone().flatten().any(Op::uses_headroom);
         let max_pages = self.space.max_pages(uses_headroom);
-        let committed = self.with_connection(|connection| {
+        let commit = if ops.clone().flatten().any(Op::needs_sync) {
+            Commit::Synced
+        } else {
+            Commit::Unsynced
+        };
+        let committed = self.with_connection(commit, |connection| {
             if let Some(pages) = max_pages {
                 connection.pragma_update(None, "max_page_count", pages.cast_signed())?;
             }
@@ -171,7 +182,7 @@ impl WriterThread {
         });
         match committed {
             Ok(replies) => {
-                self.count_writes(&replies);
+                self.count_writes(&replies, commit);
                 for (batch, own_replies) in batches.into_iter().zip(replies) {
                     batch.caller.answer(Ok(own_replies));
                 }
@@ -184,14 +195,25 @@ impl WriterThread {
         }
     }
 
-    fn count_writes(&mut self, replies: &[Vec<Reply>]) {
+    fn count_writes(&mut self, replies: &[Vec<Reply>], commit: Commit) {
         let replies = replies.iter().flatten();
         let written = replies.filter(|reply| reply.has_written_row()).count();
         self.rows_written_since_sweep += written;
+        if written > 0 {
+            self.syncs.note_commit(commit);
+        }
         // Reads prove no recovery, because they succeed on a full disk too.
         if written > 0 && self.last_failure.is_some() {
             self.last_failure = None;
             tracing::info!("the store can be written again");
+        }
+    }
+
+    /// Covers the unsynced commits with a synced one, which has to change something.
+    fn sync(&mut self) {
+        match self.with_connection(Commit::Synced, |connection| marker::count_write(connection)) {
+            Ok(()) => self.syncs.note_commit(Commit::Synced),
+            Err(error) => tracing::debug!(%error, "the latest saves are left for the next sync"),
         }
     }
 
@@ -202,7 +224,7 @@ impl WriterThread {
         let now = SystemClock.bounds().earliest;
         let failure = self.last_failure.as_ref();
         let is_disk_full = failure.is_some_and(|failure| failure.fault == Fault::Full);
-        let swept = self.with_connection(|connection| {
+        let swept = self.with_connection(Commit::Synced, |connection| {
             if is_disk_full {
                 return rows::delete_expired_without_zeroing(connection, now, limit);
             }
@@ -219,6 +241,7 @@ impl WriterThread {
     /// from then on, because a lost row would read as a new key.
     fn with_connection<T>(
         &mut self,
+        commit: Commit,
         statements: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
         if let Some(failure) = &self.last_failure
@@ -227,11 +250,17 @@ impl WriterThread {
             return Err(failure.clone());
         }
         let connection = self.connections.writer()?;
-        let result = self.stall.watch(|| statements(connection));
+        let result = self.stall.watch(|| {
+            self.syncs.prepare(connection, commit)?;
+            statements(connection)
+        });
         let error = match result {
             Ok(value) => return Ok(value),
             Err(error) => self.record_failure(&error),
         };
+        if error.fault == Fault::Uncertain {
+            self.syncs.note_disk_failure();
+        }
         if error.fault == Fault::Full {
             self.space.make_room(self.connections.writer()?);
         }

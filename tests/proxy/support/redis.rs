@@ -111,6 +111,10 @@ impl RedisServer {
     }
 
     /// Ends it as `kill -9` does. Its files stay for `restart`.
+    pub fn signal(&self, name: &str) {
+        super::signal(self.process.id(), name);
+    }
+
     pub fn kill(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();

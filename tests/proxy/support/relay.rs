@@ -24,6 +24,7 @@ struct State {
     lose_reply_when: Option<Box<dyn FnMut() -> bool + Send>>,
     delay: Option<Delay>,
     rewrite: Option<(&'static str, &'static str)>,
+    on_reply: Option<OnReply>,
 }
 
 struct Delay {
@@ -33,7 +34,20 @@ struct Delay {
     until: CancellationToken,
 }
 
+struct OnReply {
+    bytes: &'static [u8],
+    action: Box<dyn FnOnce() + Send>,
+}
+
 impl State {
+    fn notice(&mut self, reply: &[u8]) {
+        let is_awaited =
+            |awaited: &mut OnReply| memchr::memmem::find(reply, awaited.bytes).is_some();
+        if let Some(awaited) = self.on_reply.take_if(is_awaited) {
+            (awaited.action)();
+        }
+    }
+
     fn rewrite(&self, reply: &mut [u8]) {
         if let Some((from, to)) = self.rewrite
             && let Some(start) = memchr::memmem::find(reply, from.as_bytes())
@@ -110,6 +124,12 @@ impl Relay {
         self.state.lock().unwrap().rewrite = Some((from, to));
     }
 
+    /// Runs `action` as the first reply that contains `bytes` passes.
+    pub fn on_reply(&self, bytes: &'static [u8], action: impl FnOnce() + Send + 'static) {
+        let action = Box::new(action);
+        self.state.lock().unwrap().on_reply = Some(OnReply { bytes, action });
+    }
+
     pub fn has_met_the_command(&self) -> bool {
         self.state.lock().unwrap().delay.is_none()
     }
@@ -160,6 +180,7 @@ async fn carry(mut proxy: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()>
                 if length == 0 || state.lock().unwrap().lose_reply_when.take_if(|holds| holds()).is_some() {
                     return Ok(());
                 }
+                state.lock().unwrap().notice(&reply[..length]);
                 state.lock().unwrap().rewrite(&mut reply[..length]);
                 proxy.write_all(&reply[..length]).await?;
             }

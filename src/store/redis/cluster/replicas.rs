@@ -15,7 +15,7 @@ use crate::store::{Fault, Result};
 /// partition and about to be promoted. The only exception is a replica that says itself that it is
 /// still fetching its data.
 pub async fn check_replicas(
-    link: &mut Link,
+    link: &Link,
     settings: &RedisSettings,
     in_step: usize,
 ) -> Result<usize> {
@@ -71,7 +71,7 @@ async fn may_be_promoted(replica: &NodeLine<'_>, settings: &RedisSettings) -> bo
 }
 
 async fn read_info(address: &Address, settings: &RedisSettings) -> Result<String> {
-    let mut link = Link::open(&address.server(settings), PROBE_TIMEOUT).await?;
+    let link = Link::open(&address.server(settings), PROBE_TIMEOUT).await?;
     link.query(&redis::cmd("INFO")).await
 }
 

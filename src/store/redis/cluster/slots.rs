@@ -40,8 +40,8 @@ pub fn not_covered() -> StoreError {
 }
 
 async fn ask(member: &Address, settings: &RedisSettings) -> Result<Placement> {
-    let mut link = Link::open(&member.server(settings), settings.timeout).await?;
-    check_is_cluster(&mut link).await?;
+    let link = Link::open(&member.server(settings), settings.timeout).await?;
+    check_is_cluster(&link).await?;
     let entries: Vec<Vec<Value>> = link.query(redis::cmd("CLUSTER").arg("SLOTS")).await?;
     let ranges: Vec<SlotRange> = entries
         .iter()
@@ -49,7 +49,7 @@ async fn ask(member: &Address, settings: &RedisSettings) -> Result<Placement> {
         .collect();
 
     let mut primaries = Vec::new();
-    for slot in slots_of_shards(&mut link).await? {
+    for slot in slots_of_shards(&link).await? {
         let primary = primary_of(&slot, &ranges).ok_or_else(not_covered)?;
         primaries.push(primary.clone());
     }
@@ -64,7 +64,7 @@ async fn ask(member: &Address, settings: &RedisSettings) -> Result<Placement> {
     Ok(Placement { primaries, members })
 }
 
-async fn check_is_cluster(link: &mut Link) -> Result<()> {
+async fn check_is_cluster(link: &Link) -> Result<()> {
     let info: String = link.query(redis::cmd("INFO").arg("cluster")).await?;
     if info.contains("cluster_enabled:1") {
         return Ok(());
@@ -74,7 +74,7 @@ async fn check_is_cluster(link: &mut Link) -> Result<()> {
 }
 
 /// Lets the server compute the slot of each shard's hash tag.
-async fn slots_of_shards(link: &mut Link) -> Result<Vec<Value>> {
+async fn slots_of_shards(link: &Link) -> Result<Vec<Value>> {
     let mut pipeline = redis::pipe();
     for shard in 0..CLUSTER_SHARDS {
         pipeline.cmd("CLUSTER").arg("KEYSLOT").arg(hash_tag(shard));
