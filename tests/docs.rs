@@ -29,6 +29,7 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
     files("docs", "md")
         .into_iter()
+        .chain(files("docs/guides", "md"))
         .chain(files("", "md"))
         .map(|page| (page.clone(), fs::read_to_string(page).unwrap()))
 }
