@@ -92,6 +92,11 @@ impl Shared {
         self.in_flight.used() > 0 || self.saving.used() > 0 || self.in_flight.used() > 0
     }
 
+    /// How many requests are being worked on, or have a write that is still to be confirmed.
+    pub fn unfinished(&self) -> usize {
+        self.in_flight.used() + self.saving.used()
+    }
+
     pub fn upstreams(&self) -> Vec<UpstreamHealth> {
         self.services.health()
     }

@@ -270,6 +270,10 @@ impl<S: Store, U: Upstream> Engine<S, U> {
     /// Takes a last look at a record that is in progress. Its client may have had the answer already,
     /// from an instance whose save was still on its way.
     async fn refuse_unless_saved(&self, attempt: Box<Attempt>, refusal: Problem) -> Step {
+        // An observed request is forwarded in any case, and must not be held up.
+        if !attempt.policy.enforces {
+            return Step::Finished(Outcome::Refused(refusal));
+        }
         sleep_until(attempt.arrived + SAVE_TRAVEL_TIME).await;
         match self.repository.read::<Record>(attempt.id).await {
             Ok(current) if matches!(current.value(), Some(Record::Done(_))) => {

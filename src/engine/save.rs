@@ -47,14 +47,15 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         self.save_once(id, write, span, None).await
     }
 
-    /// Like `save`, but returns `head_start` after the write has been handed over, if the store has
-    /// not replied by then.
+    /// Like `save`, but returns `head_start` after the write has been handed over, if that was before
+    /// `until` and the store has not replied by then.
     ///
     /// These tasks are bounded, since each follows a claim that the same store has confirmed.
-    pub(super) async fn hand_over(
+    pub(super) async fn save_unconfirmed(
         self: &Arc<Self>,
         id: Id,
         write: PendingWrite,
+        until: Timestamp,
         head_start: Duration,
     ) -> Saved {
         let hand_over = HandOver::default();
@@ -69,15 +70,16 @@ impl<S: Store, U: Upstream> Engine<S, U> {
                 saved
             })
         };
-        let on_its_way = async {
+        let is_on_its_way_in_time = async {
             hand_over.completed().await;
             if !head_start.is_zero() {
                 Box::pin(tokio::time::sleep(head_start)).await;
             }
+            self.repository.now() < until
         };
         tokio::select! {
             biased;
-            () = on_its_way => Saved::Pending,
+            true = is_on_its_way_in_time => Saved::Pending,
             saved = saving => saved.unwrap_or(Saved::Pending),
         }
     }

@@ -21,7 +21,7 @@ use crate::rules::finish::{AnswerFacts, Sent, finish};
 use crate::rules::id::Id;
 use crate::rules::problem::Code;
 use crate::rules::record::{Cause, Record};
-use crate::rules::save::{after_giving_way, head_start, may_answer_early};
+use crate::rules::save::{after_giving_way, early_answer_until, head_start};
 use crate::rules::time::Timestamp;
 use crate::rules::version::{Found, Version};
 use crate::store::Store;
@@ -195,15 +195,16 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         ending: Ending<Response<Body>>,
     ) -> (Outcome, Version) {
         let summary = claim.work.summary();
-        let now = self.repository.now();
-        let is_early = may_answer_early(claim, held.deadline, &ending.record, &attempt.policy, now);
+        let early_until = early_answer_until(claim, held.deadline, &ending.record, &attempt.policy);
         let pending = self.pending_write(held.version, held.deadline, ending.record);
         let version = pending.version;
-        let saved = if is_early {
-            self.hand_over(attempt.id, pending, head_start(held.round_trip))
-                .await
-        } else {
-            Box::pin(self.save(attempt.id, pending)).await
+        let saved = match early_until {
+            Some(until) => {
+                let head_start = head_start(held.round_trip);
+                self.save_unconfirmed(attempt.id, pending, until, head_start)
+                    .await
+            }
+            None => Box::pin(self.save(attempt.id, pending)).await,
         };
         if let (Some(lock), Some(order)) = (held.order_lock, &summary.order) {
             let states = attempt.handling.order_states();

@@ -95,9 +95,9 @@ impl<S: Store> Operator<'_, S> {
                     changed: true,
                 });
             }
-            let patience = time_left_to_owner(&before, now);
-            if matches!(after, Record::Done(_)) && !patience.is_zero() {
-                tokio::time::sleep(patience).await;
+            let owners_time = time_left_to_owner(&before, now);
+            if !owners_time.is_zero() {
+                tokio::time::sleep(owners_time).await;
             }
             // The step is dated now, so that it comes before the delivery that it leads to.
             let step = self.own_step(verdict.action.name(), Some(id));

@@ -164,7 +164,7 @@ impl Server {
         let unfinished = if releases_store {
             0
         } else {
-            self.process.engines.in_flight.used()
+            self.process.engines.unfinished()
         };
         self.lasting_tasks.shutdown().await;
         self.workers.stop().await;

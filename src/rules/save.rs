@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::claim::{Claim, SendReason, time_to_send};
+use super::claim::{Claim, SendReason};
 use super::digest::RequestDigest;
 use super::outcome::Outcome;
 use super::policy::Policy;
@@ -17,14 +17,11 @@ pub const SAVE_TRAVEL_TIME: Duration = Duration::from_millis(50);
 
 /// Only an attempt that ends this soon is answered before its save is confirmed. To a slower one, a
 /// round trip to the store adds next to nothing.
-const EARLY_ANSWER_WITHIN: Duration = Duration::from_secs(1);
+const EARLY_ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
 /// An operator does not settle a running attempt before it is this old. The time beyond
 /// `EARLY_ANSWER_WITHIN` is for the save's journey, and for clocks that differ.
-const LEFT_TO_OWNER_FOR: Duration = Duration::from_secs(2);
-
-/// A larger save may not be read whole by a store that has noticed its writer's death.
-const EARLY_ANSWER_BYTES: usize = 64 * 1024;
+const LEFT_TO_OWNER_FOR: Duration = Duration::from_secs(3);
 
 /// A write that is tried until the store takes it, or until someone else's record outranks it.
 #[derive(Clone, Debug)]
@@ -86,33 +83,29 @@ fn answer_replaces(done: &Done, deadline: Timestamp, current: Option<&Record>) -
     }
 }
 
-/// Whether a caller may get its answer once `record` has been handed to the store.
+/// Until when a caller may get its answer as soon as `record` has been handed to the store. `None` if
+/// it must wait for the store's reply.
 ///
 /// A crash then leaves in the store what it would have left anyway. So the answer waits only where
 /// something builds on the save, or where the save may give way to another answer.
-pub fn may_answer_early(
+pub fn early_answer_until(
     claim: &Claim,
     deadline: Timestamp,
     record: &Record,
     policy: &Policy,
-    now: Timestamp,
-) -> bool {
+) -> Option<Timestamp> {
     // A release invites a retry, which must find the key free.
-    let Record::Done(done) = record else {
-        return false;
-    };
-    let summary = claim.work.summary();
+    let is_answer = matches!(record, Record::Done(_));
     let is_first_attempt = matches!(claim.reason, SendReason::Fresh | SendReason::Over(_));
+    let summary = claim.work.summary();
     // An order is unlocked, and a redirect is followed, on the strength of the saved record.
     let is_built_on = summary.order.is_some() || redirect::of(Some(record)).is_some();
-    let is_small = done
-        .answer
-        .as_ref()
-        .is_none_or(|answer| answer.body.len() <= EARLY_ANSWER_BYTES);
-    // Lookups take over at the deadline, and operators after `LEFT_TO_OWNER_FOR`.
-    let is_unrivalled = now < summary.claimed + EARLY_ANSWER_WITHIN
-        && time_to_send(deadline, policy, now).is_some();
-    is_first_attempt && !is_built_on && is_small && is_unrivalled
+    if !is_answer || !is_first_attempt || is_built_on {
+        return None;
+    }
+    let well_before_lookups = deadline - policy.give_up / 2;
+    let well_before_operators = summary.claimed + EARLY_ANSWER_WITHIN;
+    Some(well_before_lookups.min(well_before_operators))
 }
 
 /// How long an early answer is held back after its save has been handed over, so that no retry can
@@ -122,7 +115,7 @@ pub fn head_start(claim_round_trip: Duration) -> Duration {
     one_way.saturating_sub(SAVE_TRAVEL_TIME / 2)
 }
 
-/// How long an operator's answer for `record` must wait, since its owner may be giving another early.
+/// How long an operator's verdict on `record` must wait, since its owner may be answering early.
 pub fn time_left_to_owner(record: &Record, now: Timestamp) -> Duration {
     let Record::Running { work, deadline } = record else {
         return Duration::ZERO;

@@ -8,6 +8,10 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
 
+/// A write on a socket counts as handed over only while at most this many bytes are under way with it.
+/// More may not have been sent and read by the time that either side notices this process's death.
+pub(super) const MAX_BYTES_UNDER_WAY: usize = 64 * 1024;
+
 /// Tells a write's author that the write is in the kernel's hands: on a socket, or in a journal.
 #[derive(Clone, Default)]
 pub struct HandOver(Arc<Notify>);
@@ -89,5 +93,38 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for WatchedStream<S> {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures_util::FutureExt;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_is_written_only_once_its_last_byte_has_been_taken() {
+        let (near, mut far) = duplex(4);
+        let flushes = Flushes::default();
+        let mut stream = flushes.watch(near);
+        let request = async {
+            stream.flush().await.unwrap();
+            stream.write_all(b"12345678").await.unwrap();
+            stream.flush().await.unwrap();
+            stream.read_u8().await.unwrap()
+        };
+        let is_written = Cell::new(false);
+        let mut running = Box::pin(flushes.run(request, || is_written.set(true)));
+
+        assert_eq!((&mut running).now_or_never(), None);
+        assert!(!is_written.get());
+        far.read_u32().await.unwrap();
+        assert_eq!((&mut running).now_or_never(), None);
+        assert!(is_written.get());
+        far.write_u8(7).await.unwrap();
+        assert_eq!(running.await, 7);
     }
 }

@@ -1,5 +1,7 @@
 //! A payment waits for its claim, and not for its save's confirmation. No promise is weaker for that.
 
+use std::time::{Duration, Instant};
+
 use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
@@ -54,12 +56,15 @@ fn a_save_that_is_still_to_be_confirmed_keeps_no_payment_out(store: Store) {
 
 fn an_operators_answer_for_a_running_payment_is_the_only_one_given(store: Store) {
     let (site, proxy) = start(store, "");
+    let sent = Instant::now();
     let (hold, first) = site.hold(&proxy.pay("k"));
     let id = id_of(&site.list("records find --key k")[0]).to_owned();
     site.write("answer.json", r#"{"id": "ch_found"}"#);
     site.run(&format!(
         "records resolve {id} --force --status 200 --body answer.json"
     ));
+    // The owner had the record to itself for as long as it might have answered early.
+    assert!(sent.elapsed() >= Duration::from_millis(2900));
     hold.open();
     let first = first.answer();
     assert_eq!(first.json()["id"], "ch_found");
@@ -97,18 +102,57 @@ fn an_answer_is_given_before_its_save_is_confirmed_and_a_stop_waits_for_that() {
 fn a_retry_that_overtakes_the_save_looks_again() {
     let redis = RedisServer::start(&[]);
     let relay = Relay::to(&redis);
-    let (site, proxy) = start_behind(&relay, NO_WAIT);
+    let (site, proxy) = start_behind(&relay, "");
     let other_relay = Relay::to(&redis);
-    let other = site.start(&format!("store.url = '{}'\n{NO_WAIT}", other_relay.url()));
+    let other = site.start(&format!(
+        "store = {{ url = '{}', timeout = '20s' }}\n{NO_WAIT}",
+        other_relay.url()
+    ));
     other.pay("warm").retry().ran(201);
 
     let save = delay_save(&site, &relay, Reply::status(201));
     let first = proxy.pay("overtaken").send().ran(201);
-    // The save lands just after the retry's claim has been answered with the running record.
-    let landing = save.clone();
-    other_relay.on_reply(b"overtaken", move || landing.cancel());
-    other.pay("overtaken").send().replays(&first);
-    assert!(save.is_cancelled());
+    // The retry's claim meets the running record, and the save lands while that reply travels.
+    let conflict = other_relay.delay_reply(b"overtaken");
+    let retry = other.pay("overtaken").spawn();
+    wait_until("the claim's reply", || other_relay.has_met_the_reply());
+    save.cancel();
+    proxy.pay("overtaken").send().replays(&first);
+    conflict.cancel();
+    retry.answer().replays(&first);
+}
+
+#[test]
+fn a_duplicate_is_refused_only_once_a_save_has_had_time_to_arrive() {
+    let (site, proxy) = start(Store::Embedded, NO_WAIT);
+    let _running = site.hold(&proxy.pay("k"));
+    for _ in 0..3 {
+        let sent = Instant::now();
+        proxy.pay("k").send().refused(409, "in_progress");
+        assert!(sent.elapsed() >= Duration::from_millis(50));
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_answer_does_not_wait_for_postgres_to_commit_its_save() {
+    let server = PostgresServer::start("");
+    let store = format!("store = {{ url = '{}', timeout = '20s' }}", server.url());
+    let (site, proxy) = start(Store::Embedded, &store);
+    proxy.pay("warm").retry().ran(201);
+    // Only an update waits, and only while the lock is held.
+    server.sql(
+        "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS
+             'BEGIN PERFORM pg_advisory_xact_lock_shared(7); RETURN NEW; END';
+         CREATE TRIGGER stall BEFORE UPDATE ON onceward.rows FOR EACH ROW
+             WHEN (length(NEW.bytes) > 0) EXECUTE FUNCTION stall()",
+    );
+    let lock = server.hold("SELECT pg_advisory_lock(7)");
+    let first = proxy.pay("k").send().ran(201);
+    server.wait_for_waiters("advisory", 1);
+    drop(lock);
+    proxy.pay("k").send().replays(&first);
+    assert_eq!(site.backend.executions(), 2);
 }
 
 #[test]

@@ -66,3 +66,20 @@ fn a_stalled_disk_shows_in_store_up() {
     proxy.wait_for_metric("onceward_store_up", 1.0);
     proxy.logged(&["stalled", "disk"]);
 }
+
+#[test]
+fn a_claim_waits_for_the_disk_and_a_save_does_not() {
+    let site = Site::new(Store::Embedded);
+    let proxy = start_on_faulty_machine(&site);
+    let (hold, first) = site.hold(&proxy.pay("first"));
+
+    site.write("disk-stalled", "");
+    hold.open();
+    first.answer().ran(201);
+    let second = proxy.pay("second").spawn();
+    linger();
+    assert_eq!(site.backend.executions(), 1);
+
+    fs::remove_file(site.path("disk-stalled")).unwrap();
+    second.answer().ran(201);
+}

@@ -4,16 +4,14 @@
 //! all that comes behind it. The look-ahead sorts what is due by endpoint, and an endpoint that has
 //! less than its share of the slots overtakes the rest.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use quick_cache::sync::Cache;
-use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use super::slots::Slots;
 use super::{DeliveryWorker, Endpoints};
-use crate::limiter::{Limiter, Permit, Tenant};
+use crate::limiter::Tenant;
 use crate::rules::id::Id;
 use crate::rules::order::Order;
 use crate::rules::record::Record;
@@ -22,49 +20,7 @@ use crate::upstream::Upstream;
 
 /// One page of the list is read this often, which bounds the load on the store.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-/// Further orders of an endpoint are found again by a later look.
-const MAX_FOUND_PER_ENDPOINT: usize = 512;
 const REMEMBERED_ORDERS: usize = 16_384;
-
-/// The slots in which orders are visited, and the orders that have been found waiting for one.
-#[derive(Default)]
-pub(super) struct Slots {
-    pub limiter: Arc<Limiter>,
-    found: Mutex<BTreeMap<Tenant, VecDeque<Id>>>,
-    pub has_found: Notify,
-    /// Told whenever an order has to wait for a slot.
-    pub ran_out: Notify,
-}
-
-impl Slots {
-    /// An order whose endpoint has less than its share, and a slot for it.
-    pub fn next_overtaker(&self) -> Option<(Id, Permit)> {
-        for (endpoint, orders) in self.found().iter_mut() {
-            if !orders.is_empty()
-                && self.limiter.is_below_share(*endpoint)
-                && let Some(slot) = self.limiter.try_acquire_for(*endpoint, 1)
-            {
-                return Some((orders.pop_front()?, slot));
-            }
-        }
-        None
-    }
-
-    fn add(&self, endpoint: Tenant, order: Id) {
-        let mut found = self.found();
-        let orders = found.entry(endpoint).or_default();
-        if orders.len() < MAX_FOUND_PER_ENDPOINT && !orders.contains(&order) {
-            orders.push_back(order);
-        }
-        if self.limiter.is_below_share(endpoint) {
-            self.has_found.notify_one();
-        }
-    }
-
-    fn found(&self) -> MutexGuard<'_, BTreeMap<Tenant, VecDeque<Id>>> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
     /// Runs for ever. It reads nothing while a slot is free, or while there is only one endpoint.
@@ -74,13 +30,13 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         // The limit is not set before the first visit.
         slots.ran_out.notified().await;
         loop {
-            while !slots.limiter.is_full() || !self.endpoints.are_several() {
+            while !slots.visits.is_full() || !self.endpoints.are_several() {
                 slots.ran_out.notified().await;
             }
             let orders = self.next_due(&mut after).await;
             for order in orders {
                 match self.endpoint_of(order, &known).await {
-                    Ok(Some(endpoint)) => slots.add(endpoint, order),
+                    Ok(Some(endpoint)) => slots.add_waiting(endpoint, order),
                     Ok(None) => {}
                     Err(error) => {
                         let repository = &self.engine.repository;

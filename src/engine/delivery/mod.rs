@@ -5,6 +5,7 @@
 mod housekeeping;
 mod lapsed;
 mod lookahead;
+mod slots;
 mod visit;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use self::lookahead::Slots;
+use self::slots::Slots;
 use super::{Engine, OutcomeSink};
 use crate::config::{Handling, Target};
 use crate::limiter::Permit;
@@ -65,14 +66,14 @@ pub struct DeliveryWorker<S, U, E> {
 /// The visits that are under way, each in one of the slots.
 struct Visits<'a> {
     tasks: JoinSet<()>,
-    slots: &'a Slots,
+    slots: &'a Arc<Slots>,
 }
 
 impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
     /// Returns once `stop` is cancelled and the deliveries under way have ended.
     pub async fn run(self) {
         let worker = Arc::new(self);
-        let slots = Slots::default();
+        let slots = Arc::new(Slots::default());
         let mut visits = Visits {
             tasks: JoinSet::new(),
             slots: &slots,
@@ -96,7 +97,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
                 sleep(POLL).await;
                 continue;
             };
-            visits.slots.limiter.set_limit(policy.concurrency);
+            visits.slots.set_concurrency(policy.concurrency);
             self.start_overtakers(visits, policy);
             after = self.visit_page(visits, after, policy).await;
             if after.is_none() {
@@ -142,7 +143,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         }
     }
 
-    /// Starts a visit as soon as fewer than `concurrency` are under way. Meanwhile, it starts those of
+    /// Starts a visit as soon as there is a slot for it. Meanwhile, it starts those of
     /// endpoints that have less than their share.
     async fn start_visit(
         self: &Arc<Self>,
@@ -153,8 +154,8 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         let slots = visits.slots;
         loop {
             self.start_overtakers(visits, policy);
-            if let Some(slot) = slots.limiter.try_acquire(1) {
-                self.spawn_visit(visits, order, policy, slot);
+            if let Some(permit) = slots.visits.try_acquire(1) {
+                self.spawn_visit(visits, order, policy, permit);
                 return;
             }
             slots.ran_out.notify_one();
@@ -163,8 +164,8 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
     }
 
     fn start_overtakers(self: &Arc<Self>, visits: &mut Visits<'_>, policy: QueuePolicy) {
-        while let Some((order, slot)) = visits.slots.next_overtaker() {
-            self.spawn_visit(visits, order, policy, slot);
+        while let Some((order, permit)) = visits.slots.next_overtaker() {
+            self.spawn_visit(visits, order, policy, permit);
         }
     }
 
@@ -173,12 +174,15 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         visits: &mut Visits<'_>,
         order: Id,
         policy: QueuePolicy,
-        slot: Permit,
+        permit: Permit,
     ) {
         while visits.tasks.try_join_next().is_some() {}
+        let Some(slot) = visits.slots.enter(order, permit) else {
+            return;
+        };
         let worker = self.clone();
         visits.tasks.spawn(async move {
-            if let Err(error) = worker.visit(order, policy, slot).await {
+            if let Err(error) = worker.visit(slot, policy).await {
                 let repository = &worker.engine.repository;
                 repository.log_error("work through an order's queue", &error);
             }

@@ -1,9 +1,10 @@
 //! One visit to an order: a round through its queue, in which each event that is due gets a try.
 
+use super::slots::VisitSlot;
 use super::{DeliveryWorker, Endpoints};
 use crate::engine::orders::{Checked, check_lock};
 use crate::engine::{Attempt, Outcome, OutcomeSink};
-use crate::limiter::{Permit, Tenant};
+use crate::limiter::Tenant;
 use crate::rules::arrival::Arrival;
 use crate::rules::id::Id;
 use crate::rules::order::Order;
@@ -20,9 +21,8 @@ use crate::upstream::Upstream;
 
 /// What a look at an order leads to.
 struct Plan {
-    /// The order to write, with its finished events taken off and its next visit set.
+    /// The order with its finished events taken off. With nothing to deliver, its next visit is set.
     order: Order,
-    /// The event to deliver once that write has landed.
     deliver: Option<DueEvent>,
 }
 
@@ -30,6 +30,13 @@ struct DueEvent {
     id: Id,
     found: Found<Record>,
     queued: QueuedEvent,
+}
+
+#[derive(PartialEq, Eq)]
+enum Delivered {
+    Tried,
+    /// Another worker came first, and it reports the delivery.
+    ByAnother,
 }
 
 impl Plan {
@@ -42,8 +49,9 @@ impl Plan {
 }
 
 impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
-    pub(super) async fn visit(&self, id: Id, policy: QueuePolicy, mut slot: Permit) -> Result<()> {
+    pub(super) async fn visit(&self, mut slot: VisitSlot, policy: QueuePolicy) -> Result<()> {
         let repository = &self.engine.repository;
+        let id = slot.order;
         let mut found = repository.read::<Order>(id).await?;
         let mut round = Round::default();
         while let Some(order) = found.value() {
@@ -51,20 +59,44 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
             if !round.has_tried_any() && !order.is_due(repository.now()) {
                 break;
             }
-            let plan = self.plan(id, order.clone(), &mut round).await?;
-            let written = repository.write(id, found.version(), &plan.order).await?;
-            if let Written::Conflict(current) = written {
-                found = current;
+            let Plan { order, deliver } = self.plan(id, order.clone(), &mut round).await?;
+            let Some(event) = deliver else {
+                match repository.write(id, found.version(), &order).await? {
+                    Written::As(_) => break,
+                    Written::Conflict(current) => found = current,
+                }
                 round.start_again();
                 continue;
-            }
-            let Some(event) = plan.deliver else {
+            };
+
+            let endpoint = Tenant::of(&event.queued.event.endpoint);
+            let waiting = self
+                .stop
+                .run_until_cancelled(slot.wait_to_deliver(endpoint));
+            let Some(delivery_slot) = waiting.await else {
                 break;
             };
+            // An event that names no order has nothing to keep its place among, and its claim keeps
+            // other workers away. For any other, this write shows that the plan still holds.
+            let has_order = event.queued.event.summary.order.is_some();
+            if has_order {
+                let leased = order.with_visit(repository.now() + LEASE);
+                if let Written::Conflict(current) =
+                    repository.write(id, found.version(), &leased).await?
+                {
+                    found = current;
+                    round.start_again();
+                    continue;
+                }
+            }
             round.note_try(event.id);
-            slot.assign(Tenant::of(&event.queued.event.endpoint));
-            self.deliver(event, policy).await?;
-            found = repository.read(id).await?;
+            let delivered = self.deliver(event, policy).await?;
+            drop(delivery_slot);
+            if has_order {
+                found = repository.read(id).await?;
+            } else if delivered == Delivered::ByAnother {
+                break;
+            }
         }
         Ok(())
     }
@@ -95,7 +127,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
                 Next::Deliver(_) if self.stop.is_cancelled() => blocked_until = Some(now + SOON),
                 Next::Deliver(queued) => {
                     return Ok(Plan {
-                        order: order.with_visit(now + LEASE),
+                        order,
                         deliver: Some(DueEvent { id, found, queued }),
                     });
                 }
@@ -117,7 +149,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         Ok(Plan::without_delivery(order))
     }
 
-    async fn deliver(&self, due: DueEvent, policy: QueuePolicy) -> Result<()> {
+    async fn deliver(&self, due: DueEvent, policy: QueuePolicy) -> Result<Delivered> {
         let repository = &self.engine.repository;
         let now = repository.now();
         let Some(mut delivery) = self.endpoints.prepare(due.id, &due.queued.event, now) else {
@@ -130,7 +162,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
             repository
                 .write(due.id, due.found.version(), &record)
                 .await?;
-            return Ok(());
+            return Ok(Delivered::Tried);
         };
         let credentials = &self.engine.shared.intake.credentials;
         if let Some((_, lent)) = credentials.remove(&due.id) {
@@ -147,10 +179,13 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         attempt.found = due.found;
         let span = delivery.sink.span();
         match trace::within(span, self.engine.run(attempt, &mut delivery.sink)).await {
-            // Another worker came first, and it reports the delivery.
-            Outcome::Refused(problem) if problem.code == Code::InProgress => {}
-            outcome => delivery.sink.report(&outcome),
+            Outcome::Refused(problem) if problem.code == Code::InProgress => {
+                Ok(Delivered::ByAnother)
+            }
+            outcome => {
+                delivery.sink.report(&outcome);
+                Ok(Delivered::Tried)
+            }
         }
-        Ok(())
     }
 }

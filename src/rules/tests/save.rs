@@ -9,7 +9,7 @@ use crate::rules::record::{Cause, Done, Record, Unknown};
 use crate::rules::redirect::Redirect;
 use crate::rules::save::ClaimStatus::{self, Confirmed, InDoubt};
 use crate::rules::save::{
-    PendingWrite, after_giving_way, head_start, may_answer_early, time_left_to_owner,
+    PendingWrite, after_giving_way, early_answer_until, head_start, time_left_to_owner,
 };
 use crate::rules::time::Timestamp;
 use crate::rules::version::{Found, Version};
@@ -213,15 +213,10 @@ fn a_caller_gets_a_stored_answer_only_if_it_is_to_the_same_request() {
     ]);
 }
 
-fn with_body_of(bytes: usize) -> Record {
-    let mut done = finished(Some(201));
-    done.answer.as_mut().unwrap().body = vec![0; bytes].into();
-    Record::Done(done)
-}
-
 #[test]
 fn an_answer_is_early_only_if_nothing_builds_on_its_save() {
-    let early = |claim: Claim, record| may_answer_early(&claim, DEADLINE, &record, &HOLD, CLAIMED);
+    let early =
+        |claim: Claim, record| early_answer_until(&claim, DEADLINE, &record, &HOLD).is_some();
     let payment = |record| early(fresh(request()), record);
     let success = || done(Some(201));
     let redirect = Record::Done(Done {
@@ -235,8 +230,6 @@ fn an_answer_is_early_only_if_nothing_builds_on_its_save() {
         ("a success", payment(success()), true),
         ("a decline", payment(done(Some(402))), true),
         ("an answer that is not kept", payment(done(None)), true),
-        ("64 KiB", payment(with_body_of(65_536)), true),
-        ("more", payment(with_body_of(65_537)), false),
         ("a redirect", payment(redirect), false),
         ("a release", payment(Record::Released), false),
         ("an unknown outcome", payment(unknown(request())), false),
@@ -254,10 +247,10 @@ fn an_answer_is_early_only_if_nothing_builds_on_its_save() {
 
 #[test]
 fn an_answer_is_early_only_while_nobody_else_may_settle_its_record() {
-    let early = |deadline_ms, now_ms| {
+    let early_for = |deadline_ms| {
         let deadline = CLAIMED + Duration::from_millis(deadline_ms);
-        let now = CLAIMED + Duration::from_millis(now_ms);
-        may_answer_early(&fresh(request()), deadline, &done(Some(201)), &HOLD, now)
+        let until = early_answer_until(&fresh(request()), deadline, &done(Some(201)), &HOLD);
+        until.unwrap().since(CLAIMED).as_millis()
     };
     let left_at = |record, now_ms| {
         time_left_to_owner(&record, CLAIMED + Duration::from_millis(now_ms)).as_millis()
@@ -267,13 +260,10 @@ fn an_answer_is_early_only_while_nobody_else_may_settle_its_record() {
         deadline: CLAIMED + Duration::from_millis(300),
     };
     check([
-        ("within a second", early(60_000, 999), true),
-        ("after a second", early(60_000, 1000), false),
-        ("in the second half of `give_up`", early(30_000, 0), false),
-    ]);
-    check([
-        ("a young attempt", left_at(running(request()), 500), 1500),
-        ("an old attempt", left_at(running(request()), 2000), 0),
+        ("before operators may", early_for(60_000), 2000),
+        ("in the first half of `give_up`", early_for(30_500), 500),
+        ("a young attempt", left_at(running(request()), 500), 2500),
+        ("an old attempt", left_at(running(request()), 3000), 0),
         ("a near deadline", left_at(with_near_deadline, 100), 200),
         ("an unknown outcome", left_at(unknown(request()), 500), 0),
     ]);

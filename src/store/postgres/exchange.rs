@@ -14,7 +14,7 @@ use crate::rules::id::Id;
 use crate::rules::marker::{ShardMarker, Standing};
 use crate::rules::time::Timestamp;
 use crate::store::backend::{Write, Wrote};
-use crate::store::{Fault, Row, Version};
+use crate::store::{Fault, Row, Version, hand_over};
 
 /// A batch takes no more writes once it has this many bytes. One parameter holds at most 1 GiB.
 const FULL_BATCH_BYTES: usize = 8 << 20;
@@ -149,6 +149,15 @@ impl<'a> Request<'a> {
     }
 
     fn hand_over(&self) {
+        // The server sends large rows before it commits, and rolls back if nobody takes them.
+        let bytes: usize = self
+            .writes
+            .iter()
+            .map(|write| write.put.row.bytes.len())
+            .sum();
+        if !self.read_ids.is_empty() || bytes > hand_over::MAX_BYTES_UNDER_WAY {
+            return;
+        }
         for write in &self.writes {
             if let Some(hand_over) = &write.hand_over {
                 hand_over.complete();

@@ -3,6 +3,7 @@
 use std::ops::{AddAssign, SubAssign};
 
 use super::call::{Call, Op};
+use crate::store::hand_over;
 
 /// Enough for a round trip every 0.3 ms to a server that is 20 ms away. Past it, batches grow.
 const MAX_ROUND_TRIPS: usize = 64;
@@ -38,6 +39,10 @@ impl Load {
             added = with_call;
         }
         (calls.len(), added)
+    }
+
+    pub fn allows_hand_over(self) -> bool {
+        self.bytes <= hand_over::MAX_BYTES_UNDER_WAY
     }
 
     fn of(op: &Op) -> Self {

@@ -38,8 +38,9 @@ pub struct Primary {
     sync_proof: SyncProof,
     under_way: FuturesUnordered<BoxFuture<'static, Ended>>,
     load: Load,
-    /// When one more connection may be opened. `None` while one is being opened.
-    next_opening: Option<Instant>,
+    is_opening: bool,
+    /// No further connection is opened before this time.
+    next_opening: Instant,
 }
 
 /// What has come of something that was under way.
@@ -89,7 +90,8 @@ impl Primary {
             sync_proof,
             under_way: FuturesUnordered::new(),
             load: Load::default(),
-            next_opening: Some(Instant::now()),
+            is_opening: false,
+            next_opening: Instant::now(),
         }
     }
 
@@ -110,15 +112,16 @@ impl Primary {
         let proof = self.proof_for(&waiting[..count]);
         if let Some(link) = self.links.pick(proof.blocks()) {
             let blocked = proof.blocks().then(|| link.clone());
+            self.load += load;
             let round_trip = RoundTrip {
                 link,
                 proof,
+                hands_over: self.load.allows_hand_over(),
                 time_limit: self.settings.timeout,
             };
             let rest = waiting.split_off(count);
             let calls = std::mem::replace(waiting, rest);
             let layout = self.layout.clone();
-            self.load += load;
             self.under_way.push(Box::pin(async move {
                 let replicas = round_trip.run(calls, &layout).await;
                 Ended::RoundTrip {
@@ -223,10 +226,10 @@ impl Primary {
         let Some(permit) = self.links.permit_to_grow() else {
             return;
         };
-        let now = Instant::now();
-        if self.next_opening.take_if(|time| *time <= now).is_none() {
+        if self.is_opening || Instant::now() < self.next_opening {
             return;
         }
+        self.is_opening = true;
         let server = self.server.clone();
         let settings = self.settings.clone();
         let expected = self.sighting.replicas;
@@ -241,15 +244,15 @@ impl Primary {
 
     /// The address is resolved anew for each connection, so it may have led to another server.
     fn note_opening(&mut self, opened: Result<(Link, Sighting), StoreError>, permit: Permit) {
-        let mut next_opening = Instant::now() + GROWTH_PAUSE;
+        self.is_opening = false;
         match opened {
             Ok((link, seen)) if seen.run_id == self.sighting.run_id => {
                 self.links.add(link, Some(permit));
-                next_opening = Instant::now();
+                return;
             }
             Ok(_) => tracing::debug!("one more connection to Redis has led to another server"),
             Err(error) => tracing::debug!(%error, "cannot open one more connection to Redis"),
         }
-        self.next_opening = Some(next_opening);
+        self.next_opening = Instant::now() + GROWTH_PAUSE;
     }
 }

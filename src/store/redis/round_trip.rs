@@ -38,6 +38,8 @@ impl Proof {
 pub struct RoundTrip {
     pub link: Arc<Link>,
     pub proof: Proof,
+    /// Whether writes count as handed over once they are on the socket.
+    pub hands_over: bool,
     /// `store.timeout`.
     pub time_limit: Duration,
 }
@@ -58,7 +60,11 @@ impl RoundTrip {
             encoded.pipeline.add_command(self.wait_command());
         }
 
-        let sent = self.link.send(&encoded.pipeline, || hand_over(&calls));
+        let sent = self.link.send(&encoded.pipeline, || {
+            if self.hands_over {
+                hand_over(&calls);
+            }
+        });
         let mut replies = match sent.await {
             Ok(replies) => replies,
             Err(SendError::TimedOut(error)) => {

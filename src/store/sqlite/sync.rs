@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, Result, ffi};
 
 use super::schema;
 
@@ -30,15 +30,26 @@ pub struct Syncs {
 
 impl Syncs {
     /// Call this before each transaction that may write.
-    pub fn prepare(&mut self, connection: &Connection, commit: Commit) -> Result<()> {
+    ///
+    /// Only a synced commit is followed by a checkpoint, once the journal has `journal_pages`. SQLite
+    /// does not report a checkpoint's failure, so that must not be the first sync of any commit.
+    pub fn prepare(
+        &mut self,
+        connection: &Connection,
+        commit: Commit,
+        journal_pages: u64,
+    ) -> Result<()> {
         if self.may_have_gap {
             schema::empty_journal(connection)?;
             self.may_have_gap = false;
         }
-        connection.execute_batch(match commit {
-            Commit::Synced => "PRAGMA synchronous = FULL",
-            Commit::Unsynced => "PRAGMA synchronous = NORMAL",
-        })
+        let (synchronous, checkpoint_after) = match commit {
+            Commit::Synced => ("FULL", journal_pages),
+            Commit::Unsynced => ("NORMAL", 0),
+        };
+        connection.execute_batch(&format!(
+            "PRAGMA synchronous = {synchronous}; PRAGMA wal_autocheckpoint = {checkpoint_after}"
+        ))
     }
 
     /// Notes a commit that has changed something.
@@ -51,8 +62,9 @@ impl Syncs {
         }
     }
 
-    pub fn note_disk_failure(&mut self) {
-        self.may_have_gap |= self.unsynced_since.is_some();
+    pub fn note_failure(&mut self, error: &rusqlite::Error) {
+        let is_failed_sync = error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_FSYNC);
+        self.may_have_gap |= is_failed_sync && self.unsynced_since.is_some();
     }
 
     pub fn is_overdue(&self) -> bool {

@@ -251,18 +251,21 @@ impl WriterThread {
         }
         let connection = self.connections.writer()?;
         let result = self.stall.watch(|| {
-            self.syncs.prepare(connection, commit)?;
+            self.syncs
+                .prepare(connection, commit, self.space.journal_pages())?;
             statements(connection)
         });
         let error = match result {
             Ok(value) => return Ok(value),
-            Err(error) => self.record_failure(&error),
+            Err(error) => error,
         };
-        if error.fault == Fault::Uncertain {
-            self.syncs.note_disk_failure();
-        }
-        if error.fault == Fault::Full {
-            self.space.make_room(self.connections.writer()?);
+        self.syncs.note_failure(&error);
+        let error = self.record_failure(&error);
+        if error.fault == Fault::Full
+            && let Err(error) = self.space.make_room(self.connections.writer()?)
+        {
+            tracing::debug!(%error, "cannot fold the store's journal in");
+            self.syncs.note_failure(&error);
         }
         Err(error)
     }

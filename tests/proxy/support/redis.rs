@@ -106,15 +106,15 @@ impl RedisServer {
     }
 
     #[track_caller]
+    pub fn signal(&self, name: &str) {
+        super::signal(self.process.id(), name);
+    }
+
     pub fn run(&self, command: &str) {
         self.query::<()>(command);
     }
 
     /// Ends it as `kill -9` does. Its files stay for `restart`.
-    pub fn signal(&self, name: &str) {
-        super::signal(self.process.id(), name);
-    }
-
     pub fn kill(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();

@@ -24,7 +24,7 @@ struct State {
     lose_reply_when: Option<Box<dyn FnMut() -> bool + Send>>,
     delay: Option<Delay>,
     rewrite: Option<(&'static str, &'static str)>,
-    on_reply: Option<OnReply>,
+    reply_delay: Option<Delay>,
 }
 
 struct Delay {
@@ -34,20 +34,7 @@ struct Delay {
     until: CancellationToken,
 }
 
-struct OnReply {
-    bytes: &'static [u8],
-    action: Box<dyn FnOnce() + Send>,
-}
-
 impl State {
-    fn notice(&mut self, reply: &[u8]) {
-        let is_awaited =
-            |awaited: &mut OnReply| memchr::memmem::find(reply, awaited.bytes).is_some();
-        if let Some(awaited) = self.on_reply.take_if(is_awaited) {
-            (awaited.action)();
-        }
-    }
-
     fn rewrite(&self, reply: &mut [u8]) {
         if let Some((from, to)) = self.rewrite
             && let Some(start) = memchr::memmem::find(reply, from.as_bytes())
@@ -55,20 +42,17 @@ impl State {
             reply[start..start + from.len()].copy_from_slice(to.as_bytes());
         }
     }
+}
 
-    /// What `command` must wait for, if it is the one to be delayed.
-    fn delay_of(&mut self, command: &[u8]) -> Option<CancellationToken> {
-        let delay = self.delay.as_mut()?;
-        let mut windows = command.windows(delay.bytes.len());
-        if !windows.any(|window| window == delay.bytes) {
-            return None;
-        }
-        if delay.passing > 0 {
-            delay.passing -= 1;
-            return None;
-        }
-        Some(self.delay.take()?.until)
+/// What `message` must wait for, if it is the one to be delayed.
+fn delay_of(slot: &mut Option<Delay>, message: &[u8]) -> Option<CancellationToken> {
+    let delay = slot.as_mut()?;
+    memchr::memmem::find(message, delay.bytes)?;
+    if delay.passing > 0 {
+        delay.passing -= 1;
+        return None;
     }
+    Some(slot.take()?.until)
 }
 
 impl Relay {
@@ -124,10 +108,19 @@ impl Relay {
         self.state.lock().unwrap().rewrite = Some((from, to));
     }
 
-    /// Runs `action` as the first reply that contains `bytes` passes.
-    pub fn on_reply(&self, bytes: &'static [u8], action: impl FnOnce() + Send + 'static) {
-        let action = Box::new(action);
-        self.state.lock().unwrap().on_reply = Some(OnReply { bytes, action });
+    /// Delays the next reply that contains `bytes`, until the result is cancelled.
+    pub fn delay_reply(&self, bytes: &'static [u8]) -> CancellationToken {
+        let until = CancellationToken::new();
+        self.state.lock().unwrap().reply_delay = Some(Delay {
+            bytes,
+            passing: 0,
+            until: until.clone(),
+        });
+        until
+    }
+
+    pub fn has_met_the_reply(&self) -> bool {
+        self.state.lock().unwrap().reply_delay.is_none()
     }
 
     pub fn has_met_the_command(&self) -> bool {
@@ -168,7 +161,7 @@ async fn carry(mut proxy: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()>
             read = proxy.read(&mut command) => match read? {
                 0 => return Ok(()),
                 length => {
-                    let delay = state.lock().unwrap().delay_of(&command[..length]);
+                    let delay = delay_of(&mut state.lock().unwrap().delay, &command[..length]);
                     if let Some(until) = delay {
                         until.cancelled().await;
                     }
@@ -180,7 +173,10 @@ async fn carry(mut proxy: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()>
                 if length == 0 || state.lock().unwrap().lose_reply_when.take_if(|holds| holds()).is_some() {
                     return Ok(());
                 }
-                state.lock().unwrap().notice(&reply[..length]);
+                let delay = delay_of(&mut state.lock().unwrap().reply_delay, &reply[..length]);
+                if let Some(until) = delay {
+                    until.cancelled().await;
+                }
                 state.lock().unwrap().rewrite(&mut reply[..length]);
                 proxy.write_all(&reply[..length]).await?;
             }
