@@ -23,6 +23,7 @@ mod send;
 mod settler;
 mod variants;
 mod waiters;
+mod wave;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ pub use self::orders::{settle, tidy_order};
 pub use self::outlive::OutcomeSink;
 pub use self::settler::{Case, Cases, Settler, Unsettled};
 use self::waiters::Waiters;
+use self::wave::Wave;
 use crate::clock::Throttle;
 use crate::config::{Handling, Target};
 use crate::limiter::{Limiter, Permit, Tenant};
@@ -63,6 +65,7 @@ pub struct Engine<S, U> {
     pub repository: Repository<S>,
     pub upstream: Dispatcher<U>,
     pub shared: Arc<Shared>,
+    wave: Wave,
 }
 
 /// What the engines of one process share.
@@ -201,6 +204,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
             repository,
             upstream: Dispatcher::new(upstream, shared.services.clone()),
             shared,
+            wave: Wave::default(),
         })
     }
 

@@ -59,6 +59,25 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         mut attempt: Box<Attempt>,
         sink: &mut impl OutcomeSink,
     ) -> Outcome {
+        let arrived = attempt.arrived;
+        if self.wave.is_under_way(arrived) && attempt.found.version().is_none() {
+            // This is only a better guess. After an error, the claim finds out what is wrong.
+            let found = self.repository.read(attempt.id).await;
+            attempt.found = found.unwrap_or(Found::Absent);
+        }
+        let outcome = self.run_until_finished(attempt, sink).await;
+        match outcome {
+            Outcome::Replayed(_) => self.wave.note_replay(arrived),
+            _ => self.wave.note_other(),
+        }
+        outcome
+    }
+
+    async fn run_until_finished(
+        self: &Arc<Self>,
+        mut attempt: Box<Attempt>,
+        sink: &mut impl OutcomeSink,
+    ) -> Outcome {
         let wait_deadline = attempt.arrived + attempt.policy.wait;
         if let Some(span) = trace::current()
             && let Arrival::FromSender(work) = &mut attempt.arrival

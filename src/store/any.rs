@@ -79,50 +79,54 @@ impl AnyStore {
         Ok(&self.backend)
     }
 
-    async fn write(
+    /// A write as it would be made now.
+    fn draft(
         &self,
         id: Id,
         expect: Option<Version>,
         put: Put,
         hand_over: Option<HandOver>,
-    ) -> Result<Swap> {
-        let backend = self.backend_for(id.kind())?;
-        let shard = backend.shard(id);
+    ) -> Arc<Write> {
+        Arc::new(Write {
+            id,
+            expect,
+            put,
+            marker: self.shared.markers.expected(self.backend.shard(id)),
+            uses_headroom: self.shared.room.measured().level == Level::Full,
+            hand_over,
+        })
+    }
+
+    async fn write(&self, mut write: Arc<Write>) -> Result<Swap> {
+        let kind = write.id.kind();
+        let backend = self.backend_for(kind)?;
+        let shard = backend.shard(write.id);
         let Shared { markers, room, .. } = &*self.shared;
         let mut was_refused = false;
         for _ in 0..MAX_TRIES {
             // The check that ends a stop writes the store's own rows.
-            if id.kind() != Kind::Meta
+            if kind != Kind::Meta
                 && let Some(stop) = markers.stop()
             {
                 return Err(stop);
             }
-            let is_full = was_refused || room.measured().level == Level::Full;
-            if is_full
-                && expect.is_none()
-                && !is_created_when_full(id.kind())
-                && let Some(conflict) = Box::pin(self.refuse_new_row(id, put.row.version)).await?
+            if write.uses_headroom
+                && write.expect.is_none()
+                && !is_created_when_full(kind)
+                && let Some(conflict) =
+                    Box::pin(self.refuse_new_row(write.id, write.put.row.version)).await?
             {
                 return Ok(conflict);
             }
 
-            let expected = markers.expected(shard);
-            let write = Write {
-                id,
-                expect,
-                put: put.clone(),
-                marker: expected.clone(),
-                uses_headroom: is_full,
-                hand_over: hand_over.clone(),
-            };
-            match backend.write(write).await {
+            match backend.write(write.clone()).await {
                 Ok(Wrote::Applied { writes }) => {
-                    markers.confirm(shard, &expected.standing, writes);
+                    markers.confirm(shard, &write.marker.standing, writes);
                     return Ok(Swap::Applied);
                 }
                 Ok(Wrote::Conflict(row)) => return Ok(Swap::Conflict(row)),
                 Ok(Wrote::OtherMarker) => {
-                    Box::pin(markers.review_refusal(backend, shard, &expected)).await?;
+                    Box::pin(markers.review_refusal(backend, shard, &write.marker)).await?;
                 }
                 Err(error) if error.fault == Fault::Full && !was_refused => {
                     room.note_refusal();
@@ -130,6 +134,9 @@ impl AnyStore {
                 }
                 Err(error) => return Err(error),
             }
+            let next = Arc::make_mut(&mut write);
+            next.marker = markers.expected(shard);
+            next.uses_headroom = was_refused || room.measured().level == Level::Full;
         }
         Err(Fault::Unavailable.because("the store's marker keeps changing"))
     }
@@ -156,7 +163,7 @@ impl Store for AnyStore {
         expect: Option<Version>,
         put: Put,
     ) -> impl Future<Output = Result<Swap>> + Send {
-        self.write(id, expect, put, None)
+        self.write(self.draft(id, expect, put, None))
     }
 
     fn swap_with_hand_over(
@@ -166,7 +173,7 @@ impl Store for AnyStore {
         put: Put,
         hand_over: &HandOver,
     ) -> impl Future<Output = Result<Swap>> + Send {
-        self.write(id, expect, put, Some(hand_over.clone()))
+        self.write(self.draft(id, expect, put, Some(hand_over.clone())))
     }
 
     fn is_crowded(&self) -> bool {

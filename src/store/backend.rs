@@ -1,5 +1,7 @@
 //! What each kind of store implements. [`super::AnyStore`] makes a [`super::Store`] of it.
 
+use std::sync::Arc;
+
 use super::bulk;
 use super::postgres::{self, Postgres};
 use super::redis::{self, Redis};
@@ -11,6 +13,8 @@ use crate::rules::marker::{ShardMarker, Standing};
 use crate::rules::time::Timestamp;
 
 /// A write that is applied only if both its row and its shard's marker are as expected.
+///
+/// It is passed on in an `Arc`, since every layer on its way keeps it for a retry.
 #[derive(Clone)]
 pub struct Write {
     pub id: Id,
@@ -92,7 +96,7 @@ impl Backend {
         }
     }
 
-    pub async fn write(&self, write: Write) -> Result<Wrote> {
+    pub async fn write(&self, write: Arc<Write>) -> Result<Wrote> {
         match self {
             Self::Sqlite(store) => store.write(write).await,
             Self::Redis(store) => store.write(write).await,

@@ -111,7 +111,7 @@ pub(super) async fn import_by_writes(
 /// Returns the marker's new count, or `None` if the marker is not as expected.
 async fn overwrite(backend: &Backend, mut write: Write) -> Result<Option<u64>> {
     for _ in 0..MAX_CONFLICTS {
-        match backend.write(write.clone()).await? {
+        match backend.write(write.clone().into()).await? {
             Wrote::Applied { writes } => return Ok(Some(writes)),
             Wrote::OtherMarker => return Ok(None),
             Wrote::Conflict(row) => write.expect = row.map(|row| row.version),

@@ -151,7 +151,7 @@ fn a_slow_endpoint_may_fill_the_deliveries_but_not_hold_up_another(store: Store)
     assert_eq!(delivered_to("/slow"), 4);
 
     hold.open();
-    proxy.wait_for_metric("onceward_queued_events", 0.0);
+    site.wait_for_events("done", 12 + 5);
     assert_eq!([delivered_to("/slow"), delivered_to("/hooks")], [12, 5]);
 }
 

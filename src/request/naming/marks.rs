@@ -142,10 +142,9 @@ pub fn names_an_account(name: &str) -> bool {
 
 /// A word counts with `id` run on, as in `X-TenantId`, and in the plural.
 fn is_account_word(word: &str) -> bool {
-    ACCOUNT_WORDS.iter().any(|listed| {
-        let ending = word.strip_prefix(listed);
-        matches!(ending, Some("" | "s" | "id" | "name" | "code" | "key"))
-    })
+    let endings = ["s", "id", "name", "code", "key"].iter();
+    let mut stems = endings.filter_map(|ending| word.strip_suffix(ending));
+    ACCOUNT_WORDS.contains(&word) || stems.any(|stem| ACCOUNT_WORDS.contains(&stem))
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {

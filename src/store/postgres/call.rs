@@ -24,7 +24,7 @@ pub struct Queued {
 #[derive(Clone)]
 pub enum Op {
     Get(Id),
-    Write(Write),
+    Write(Arc<Write>),
     ReadMarker,
     /// This takes a connection for itself. The others share one in a batch.
     Statement(Arc<Statement>),

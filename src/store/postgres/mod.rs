@@ -74,7 +74,7 @@ impl Postgres {
         }
     }
 
-    pub async fn write(&self, write: Write) -> Result<Wrote> {
+    pub async fn write(&self, write: Arc<Write>) -> Result<Wrote> {
         match self.call(Op::Write(write)).await? {
             Reply::Wrote(wrote) => Ok(wrote),
             _ => Err(wrong_reply()),

@@ -16,7 +16,7 @@ pub type Reply = Result<Value, CallError>;
 /// One operation. It is cloned for each try, which copies no row.
 #[derive(Clone)]
 pub enum Op {
-    Swap(Write),
+    Swap(Arc<Write>),
     Get(Id),
     /// Any command whose effect need not reach the replicas.
     Command(Arc<Cmd>),

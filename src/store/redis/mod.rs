@@ -169,7 +169,7 @@ impl Redis {
         decode_row(reply)
     }
 
-    pub async fn write(&self, write: Write) -> Result<Wrote> {
+    pub async fn write(&self, write: Arc<Write>) -> Result<Wrote> {
         let id = write.id;
         loop {
             let reply = self.call(self.shard(id), Op::Swap(write.clone())).await?;

@@ -131,7 +131,7 @@ impl Sqlite {
         }
     }
 
-    pub async fn write(&self, write: Write) -> Result<Wrote> {
+    pub async fn write(&self, write: Arc<Write>) -> Result<Wrote> {
         match self.batcher.call(Op::Write(write)).await?? {
             Reply::Write(wrote) => Ok(wrote),
             _ => Err(wrong_reply()),

@@ -1,5 +1,7 @@
 //! Runs batches of operations in one transaction, so that they share a sync.
 
+use std::sync::Arc;
+
 use rusqlite::{Connection, Result, TransactionBehavior};
 
 use super::{marker, rows};
@@ -16,7 +18,7 @@ const MAX_READ_BYTES: usize = 4 << 20;
 #[derive(Clone)]
 pub enum Op {
     Get(Id),
-    Write(Write),
+    Write(Arc<Write>),
     ReadMarker,
     SwapMarker { expect: Standing, new: Standing },
 }

@@ -2,17 +2,14 @@
 
 use bytes::Bytes;
 use http::Method;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::read::id;
 use super::schema;
 use super::write::copy;
 use crate::rules::details::{ClientTag, Details, OrderName};
 use crate::store::format::FormatError;
-
-/// The lengths of the groups of hex digits in a UUID.
-const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
-const UUID_BYTES: usize = 16;
-const UUID_CHARACTERS: usize = 36;
 
 pub fn write(details: &Details) -> schema::Details {
     let uuid = details.key.as_deref().and_then(pack_uuid);
@@ -62,33 +59,16 @@ pub fn client(stored: u64) -> ClientTag {
 }
 
 /// `None` unless unpacking would give back this very text.
-fn pack_uuid(key: &str) -> Option<[u8; UUID_BYTES]> {
-    if key.len() != UUID_CHARACTERS || key.bytes().any(|byte| byte.is_ascii_uppercase()) {
+fn pack_uuid(key: &str) -> Option<Uuid> {
+    if key.len() != Hyphenated::LENGTH || key.bytes().any(|byte| byte.is_ascii_uppercase()) {
         return None;
     }
-    let mut packed = [0; UUID_BYTES];
-    let mut groups = key.split('-');
-    let mut start = 0;
-    for digits in UUID_GROUPS {
-        let end = start + digits / 2;
-        hex::decode_to_slice(groups.next()?, &mut packed[start..end]).ok()?;
-        start = end;
-    }
-    Some(packed)
+    Uuid::try_parse(key).ok()
 }
 
 fn unpack_uuid(packed: Bytes) -> Result<String, FormatError> {
-    if packed.len() != UUID_BYTES {
-        return Err(FormatError::Damaged);
-    }
-    let mut groups = Vec::new();
-    let mut start = 0;
-    for digits in UUID_GROUPS {
-        let end = start + digits / 2;
-        groups.push(hex::encode(&packed[start..end]));
-        start = end;
-    }
-    Ok(groups.join("-"))
+    let uuid = Uuid::from_slice(&packed).map_err(|_| FormatError::Damaged)?;
+    Ok(uuid.to_string())
 }
 
 #[cfg(test)]
