@@ -1,5 +1,6 @@
 //! Takes all that a request needs before it is sent: its key, its guards and its order.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ pub(super) struct HeldClaim {
     pub deadline: Timestamp,
     /// How long the store took to confirm it.
     pub round_trip: Duration,
-    pub order_lock: Option<OrderLock>,
+    pub order_lock: Option<Box<OrderLock>>,
 }
 
 /// Why an attempt got no claim.
@@ -71,9 +72,10 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         // The claim of a resend holds what the first attempt was known by, and not what this one is.
         let work = attempt.arrival.work();
         let summary = work.summary();
-        let own_write = self.write_claim(attempt.id, attempt.found.version(), claimed, claim);
+        let expect = attempt.found.version();
+        let own_write = pin!(self.write_claim(attempt.id, expect, claimed, claim));
         let has_one_name = summary.guards.is_empty() && attempt.names.readings.is_empty();
-        let is_new_key = attempt.found.version().is_none();
+        let is_new_key = expect.is_none();
         // A request that is sent over an unknown outcome looks too, since that outcome may be no more
         // than a claim whose owner was lost before it had looked. An event has only one name.
         let is_event = claim.work.event().is_some();
@@ -148,7 +150,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
             .await
         {
             Ok(mut held) => {
-                held.order_lock = Some(lock);
+                held.order_lock = Some(Box::new(lock));
                 Ok(held)
             }
             Err(ClaimError::StoreFailed) => Err(self

@@ -48,8 +48,7 @@ where
     F: Future<Output = Step> + Send + 'static,
     K: OutcomeSink,
 {
-    pub(super) fn new(work: F, permit: Permit, sink: &'a K) -> Self {
-        let work = Box::pin(work);
+    pub(super) fn new(work: Pin<Box<F>>, permit: Permit, sink: &'a K) -> Self {
         Self {
             unfinished: Some(Unfinished { work, permit }),
             sink,

@@ -185,7 +185,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         sink: &impl OutcomeSink,
     ) -> Step {
         match self.shared.in_flight.try_acquire_for(tenant, 1) {
-            Some(permit) => Outlive::new(work, permit, sink).await,
+            Some(permit) => Outlive::new(Box::pin(work), permit, sink).await,
             None => Step::refused(Code::Overloaded),
         }
     }

@@ -249,7 +249,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         };
         // Only an event can be about a second payment, so no other request pays for this copy.
         let own_sink = claim.work.event().map(|_| sink.clone());
-        let send = self.clone().send(attempt, claim, ticket, own_sink);
+        let send = Box::pin(self.clone().send(attempt, claim, ticket, own_sink));
         let work = Outlive::new(send, permit, sink);
         match timeout(limit, work).await {
             Ok(step) => step,

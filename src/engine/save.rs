@@ -64,11 +64,11 @@ impl<S: Store, U: Upstream> Engine<S, U> {
             let hand_over = hand_over.clone();
             let span = trace::child(Operation::Save(id.kind()));
             let permit = self.shared.saving.acquire_regardless();
-            tokio::spawn(async move {
+            tokio::spawn(Box::pin(async move {
                 let saved = engine.save_once(id, write, span, Some(&hand_over)).await;
                 drop(permit);
                 saved
-            })
+            }))
         };
         let is_on_its_way_in_time = async {
             hand_over.completed().await;

@@ -208,7 +208,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         };
         if let (Some(lock), Some(order)) = (held.order_lock, &summary.order) {
             let states = attempt.handling.order_states();
-            Box::pin(self.unlock_order(attempt.id, lock, &saved, order, states)).await;
+            Box::pin(self.unlock_order(attempt.id, *lock, &saved, order, states)).await;
         }
         if let Saved::Ours(Record::Unknown(_)) = saved
             && let Err(error) =

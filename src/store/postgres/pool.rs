@@ -19,7 +19,8 @@ use crate::limiter::Permit;
 use crate::store::batch::{self, Batcher, Calls};
 use crate::store::{Fault, StoreError};
 
-const MAX_CONNECTIONS: usize = 4;
+/// Enough for 1,000 payments a second to a server that is 2 ms away. Past it, batches grow.
+const MAX_CONNECTIONS: usize = 10;
 
 /// The pause between attempts to connect. It is also the longest that a call waits while the server
 /// is known to be down.

@@ -13,6 +13,8 @@ const MAX_BYTES: usize = 2 << 20;
 
 /// The most rows that are being read. Any of them may hold a large answer.
 const MAX_READS: usize = 64;
+/// The replies of one round trip are all in memory at once.
+const MAX_READS_PER_ROUND_TRIP: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Load {
@@ -54,6 +56,9 @@ impl Load {
     }
 
     fn has_room_for(mut self, more: Self) -> bool {
+        if more.reads > MAX_READS_PER_ROUND_TRIP {
+            return false;
+        }
         self += more;
         self.round_trips <= MAX_ROUND_TRIPS && self.bytes <= MAX_BYTES && self.reads <= MAX_READS
     }

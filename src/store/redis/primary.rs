@@ -105,32 +105,7 @@ impl Primary {
 
     /// Sends as many of the first calls as there is room for, and removes them.
     pub fn start(&mut self, waiting: &mut Vec<Call>) {
-        let (count, load) = self.load.room_for(waiting);
-        if count == 0 {
-            return;
-        }
-        let proof = self.proof_for(&waiting[..count]);
-        if let Some(link) = self.links.pick(proof.blocks()) {
-            let blocked = proof.blocks().then(|| link.clone());
-            self.load += load;
-            let round_trip = RoundTrip {
-                link,
-                proof,
-                hands_over: self.load.allows_hand_over(),
-                time_limit: self.settings.timeout,
-            };
-            let rest = waiting.split_off(count);
-            let calls = std::mem::replace(waiting, rest);
-            let layout = self.layout.clone();
-            self.under_way.push(Box::pin(async move {
-                let replicas = round_trip.run(calls, &layout).await;
-                Ended::RoundTrip {
-                    load,
-                    blocked,
-                    replicas,
-                }
-            }));
-        }
+        while self.start_round_trip(waiting) {}
         self.open_if_needed();
     }
 
@@ -178,6 +153,38 @@ impl Primary {
         }
         // An opening that hangs is not waited for.
         while self.load != Load::default() && self.next_ending().await.is_some() {}
+    }
+
+    /// Returns whether it has sent any call.
+    fn start_round_trip(&mut self, waiting: &mut Vec<Call>) -> bool {
+        let (count, load) = self.load.room_for(waiting);
+        if count == 0 {
+            return false;
+        }
+        let proof = self.proof_for(&waiting[..count]);
+        let Some(link) = self.links.pick(proof.blocks()) else {
+            return false;
+        };
+        self.load += load;
+        let blocked = proof.blocks().then(|| link.clone());
+        let round_trip = RoundTrip {
+            link,
+            proof,
+            hands_over: self.load.allows_hand_over(),
+            time_limit: self.settings.timeout,
+        };
+        let rest = waiting.split_off(count);
+        let calls = std::mem::replace(waiting, rest);
+        let layout = self.layout.clone();
+        self.under_way.push(Box::pin(async move {
+            let replicas = round_trip.run(calls, &layout).await;
+            Ended::RoundTrip {
+                load,
+                blocked,
+                replicas,
+            }
+        }));
+        true
     }
 
     fn proof_for(&self, calls: &[Call]) -> Proof {

@@ -48,7 +48,7 @@ const SETTINGS: &str = "
     PRAGMA secure_delete = ON;
     PRAGMA cell_size_check = ON;
     PRAGMA cache_size = -8192;
-    PRAGMA wal_autocheckpoint = 16384;";
+    PRAGMA wal_autocheckpoint = 4096;";
 
 /// SQLite does not wait for a checkpoint that another connection is making.
 const CHECKPOINT_TRIES: usize = 3;

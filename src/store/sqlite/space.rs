@@ -20,8 +20,9 @@ const RESERVE_FILE: &str = "onceward.reserve";
 /// The reserve's size in an idle store, and the step by which it grows.
 const RESERVE_STEP_BYTES: u64 = 1 << 20;
 
-/// A long journal makes writes cheaper, since a page that is written often is folded in only once.
-const MAX_JOURNAL_BYTES: u64 = 64 << 20;
+/// A long journal makes writes cheaper, since a page that is written often is folded in only once. But
+/// payments wait during a fold, and in a large store nearly every page of the journal is another.
+const MAX_JOURNAL_BYTES: u64 = 16 << 20;
 const MIN_JOURNAL_BYTES: u64 = 64 << 10;
 
 const USUAL_PAGE_BYTES: u64 = 4096;
