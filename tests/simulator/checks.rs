@@ -133,9 +133,9 @@ pub fn unfinished(world: &World) -> Option<String> {
         if payments::is_skipped(world, job) {
             continue;
         }
-        let truth = world.truth();
         let has_lost_its_key =
-            clients::rival(world, job).is_some_and(|rival| truth.ever_ran(rival));
+            clients::rival(world, job).is_some_and(|rival| keeps_its_key(world, rival));
+        let truth = world.truth();
         if !truth.ever_ran(job) && !truth.is_superseded(job) && !has_lost_its_key {
             return Some(format!("{job:?} never ran"));
         }
@@ -155,12 +155,32 @@ pub fn unfinished(world: &World) -> Option<String> {
     None
 }
 
+/// Whether a request has run, or counts as done. An event that pays an order also settles its unknown
+/// checkout, even one that never reached the backend.
+fn keeps_its_key(world: &World, job: Job) -> bool {
+    let rows = world.rows();
+    let mut truth = world.truth();
+    if truth.ever_ran(job) {
+        return true;
+    }
+    if !truth.is_superseded(job) {
+        return false;
+    }
+    truth.job(job).ids.iter().any(|id| match rows.record(*id) {
+        Some(Record::Done(done)) => done.answer.is_none() && done.moves == job.order_id(),
+        _ => false,
+    })
+}
+
 /// Checks an event that is skipped, and notes one that may be passed from now on.
 pub fn event_is_written(world: &World, before: Option<&Record>, after: &Record) {
     let Some(event) = after.event() else {
         return;
     };
     let job = Job::of_body(world, &event.body);
+    if let Record::Reserved { .. } = after {
+        world.truth().job(job).passed_unknown_checkout = false;
+    }
     if let Record::Skipped(skipped) = after {
         payments::skip_has_a_reason(world, job, skipped.is_guess);
     }

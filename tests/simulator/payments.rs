@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use onceward::operator::Filter;
 use onceward::rules::id::Kind;
+use onceward::rules::order::Order;
 use onceward::rules::record::{Record, State};
 use onceward::rules::turn::IfReached;
 
@@ -123,6 +124,21 @@ pub fn note_report(world: &World, event: Job) {
     }
 }
 
+/// Notes an event that has its turn while nobody knows whether a checkout has paid, or by which payment.
+pub fn order_is_written(world: &World, order: &Order) {
+    let Some(holder) = &order.holder else {
+        return;
+    };
+    if order.checkout_in_doubt("paid").is_none() {
+        return;
+    }
+    for &job in &world.jobs {
+        if job.is_event() && job.event_id(world) == holder.record {
+            world.truth().job(job).passed_unknown_checkout = true;
+        }
+    }
+}
+
 /// Holds in the end: all of an order's payments but one have been reported, and are listed.
 pub async fn second_payments_are_reported(world: &World, operator: &SimOperator) {
     // An order that has expired knows nothing of earlier payments.
@@ -145,7 +161,16 @@ pub async fn second_payments_are_reported(world: &World, operator: &SimOperator)
             continue;
         }
         jobs.retain(Job::is_event);
-        let checkout = named_checkout(world, order);
+        // Only events are reported. If a checkout names its payment after another's event has gone by,
+        // the report comes with its own event, and so that payment counts only if it has one.
+        let is_named_late = jobs
+            .iter()
+            .any(|job| world.truth().job(*job).passed_unknown_checkout);
+        let checkout = if is_named_late {
+            None
+        } else {
+            named_checkout(world, order)
+        };
         let payments: BTreeSet<_> = jobs
             .iter()
             .chain(&checkout)

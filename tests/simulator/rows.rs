@@ -12,8 +12,8 @@ use onceward::rules::time::Timestamp;
 use onceward::store::format::decode;
 use onceward::store::{Put, Row, Swap, Version};
 
-use crate::checks;
 use crate::world::{Bug, World};
+use crate::{checks, payments};
 
 #[derive(Default)]
 pub struct Rows {
@@ -132,6 +132,11 @@ impl Write {
             && let Some(record) = self.record()
         {
             checks::event_is_written(world, rows.record(self.id).as_ref(), &record);
+        }
+        if self.id.kind() == Kind::Order
+            && let Value::Order(order) = Value::of(self.id, &self.put.row)
+        {
+            payments::order_is_written(world, &order);
         }
         if self.bug_leaves_no_row(world) {
             rows.set(self.id, None);

@@ -32,6 +32,8 @@ pub struct JobTruth {
     pub is_forced: bool,
     /// Whether later events have had a reason to pass it.
     pub has_stepped_aside: bool,
+    /// Whether its last turn at its order came while a checkout's outcome was unknown.
+    pub passed_unknown_checkout: bool,
     pub round: Round,
     /// The executions of the last round that has ended and had any.
     pub earlier: Vec<Execution>,
