@@ -184,7 +184,7 @@ impl Entry {
         }
         // The first try that can free the key gets repeats of its own, in case it fails.
         if let Some(release_at) = release_at
-            && release_at < self.due
+            && release_at <= self.due
         {
             self.due = release_at;
             self.tries = 0;

@@ -38,7 +38,7 @@ impl Ramp {
 
     /// The ramp once a request has gone. `None` if it is over.
     pub fn after_one(self, now: Instant) -> Option<Self> {
-        if self.gap < LAST_GAP || now >= self.ends {
+        if self.gap <= LAST_GAP || now >= self.ends {
             return None;
         }
         Some(Self {

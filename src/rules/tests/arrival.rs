@@ -171,6 +171,7 @@ fn a_copy_of_an_event_is_acknowledged_only_if_the_event_is_stored_or_done() {
                 at(unknown(delivery()), NOW),
                 ConfirmParked,
             ),
+            ("skipped", at(skipped(false), NOW), ConfirmSkipped),
             ("done", at(done(Some(200)), NOW), Replay(Some(answer(200)))),
             ("discarded", at(done(None), NOW), Replay(None)),
         ]);
@@ -352,4 +353,22 @@ fn a_decision_is_logged_as_one_word() {
     ] {
         assert_eq!(decision.name(), name);
     }
+}
+
+#[test]
+fn an_arrival_has_an_event_unless_it_is_a_request() {
+    let event = event_of(summary());
+    check([
+        ("a request", Arrival::FromSender(request()).event(), None),
+        (
+            "from its sender",
+            Arrival::FromSender(direct()).event(),
+            Some(&*event),
+        ),
+        (
+            "from its queue",
+            Arrival::FromQueue(waiting(), QUEUE).event(),
+            Some(&*event),
+        ),
+    ]);
 }

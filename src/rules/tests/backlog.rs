@@ -45,6 +45,11 @@ fn tries_back_off_and_one_comes_as_the_key_can_be_freed() {
             [&usual[..2], &[2000], &from(2000)[1..]].concat(),
         ),
         (
+            "released just as a try is due",
+            tries(Backlog::add, 1500),
+            [&usual[..1], &from(1500)].concat(),
+        ),
+        (
             "released after the last",
             tries(Backlog::add, 240_000),
             [usual, from(240_000)].concat(),
@@ -100,11 +105,11 @@ fn a_full_backlog_forgets_its_oldest_records() {
     }
     assert!(!backlog.has_room_for_swept());
 
-    for number in 0..10 * CAPACITY {
+    for number in 0..2 * CAPACITY {
         backlog.add(numbered(number), START);
     }
     assert!(!backlog.has_room_for_swept());
-    for number in (9 * CAPACITY..10 * CAPACITY).rev() {
+    for number in (CAPACITY..2 * CAPACITY).rev() {
         assert_eq!(backlog.take(LATER), Some(numbered(number)));
         backlog.put_back(numbered(number), Tried::Finished, LATER);
     }

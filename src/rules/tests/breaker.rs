@@ -533,3 +533,44 @@ fn a_request_waits_only_while_the_outage_is_younger_than_its_wait() {
         ),
     ]);
 }
+
+#[test]
+fn a_route_that_held_clients_back_ramps_up_again() {
+    let mut scene = Scene::with_servers(1);
+    scene.fail(alice(), 0);
+    scene.fail(bob(), 1);
+    scene.try_once(alice(), Signal::Answered, 251);
+    let newcomer = scene.send(lane("/pay", 3), 251);
+    assert!(scene.end(&newcomer, Signal::Answered, 251));
+    assert_eq!(scene.admit(alice(), 251), scene.paused(351));
+}
+
+#[test]
+fn a_request_on_any_route_wakes_waiters_while_the_upstream_has_a_streak() {
+    let mut scene = Scene::with_servers(1);
+    scene.fail(alice(), 0);
+    let refund = scene.send(lane("/refund", 2), 1);
+    assert!(scene.end(&refund, Signal::Answered, 1));
+}
+
+#[test]
+fn a_server_is_not_passed_over_for_one_failure() {
+    let mut scene = Scene::with_servers(2);
+    for _ in 0..2 {
+        scene.try_once(alice(), Signal::Answered, 0);
+    }
+    assert_eq!(scene.fail(alice(), 1), 0);
+    let picks = [0; 2].map(|_| scene.send(bob(), 2).server.url);
+    assert_eq!(picks, [1, 0]);
+}
+
+#[test]
+fn clients_and_routes_count_as_slowed_until_their_pauses_end() {
+    let mut scene = Scene::with_servers(1);
+    for ms in [0, 1] {
+        scene.fail(alice(), ms);
+    }
+    scene.fail(bob(), 2);
+    let slowed = [250, 251, 502].map(|ms| scene.breaker.health(scene.at(ms)).slowed);
+    assert_eq!(slowed, [2, 1, 0]);
+}

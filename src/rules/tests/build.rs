@@ -22,6 +22,7 @@ use crate::rules::policy::{OnUnknown, Policy, QueuePolicy};
 use crate::rules::problem::{Code, Problem, Retry};
 use crate::rules::record::{Cause, Done, Record, Skipped, Unknown};
 use crate::rules::time::Timestamp;
+use crate::rules::trace::SpanContext;
 use crate::rules::work::{Event, OrderClaim, QueuedEvent, Summary, Work};
 
 pub const CLAIMED: Timestamp = Timestamp(1_000_000);
@@ -54,6 +55,11 @@ pub const DIGEST: RequestDigest = RequestDigest {
     rules: RULES,
     context: None,
     variant: None,
+};
+
+pub const SPAN: SpanContext = SpanContext {
+    trace_id: [1; 16],
+    span_id: [2; 8],
 };
 
 pub const HOLD: Policy = Policy {

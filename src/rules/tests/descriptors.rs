@@ -13,16 +13,17 @@ fn capacity(open_files: usize, workers: usize) -> Capacity {
 
 #[test]
 fn connections_follow_the_open_files_until_the_config_is_met() {
-    for (open_files, connections, requests) in [
-        (0, 1, 1),
-        (1024, 368, 276),
-        (20_000, 8716, 6537),
-        (65_536, 20_000, 15_000),
-        (usize::MAX, 20_000, 15_000),
+    for (open_files, connections, requests, late_answers) in [
+        (0, 1, 1, 0),
+        (1024, 368, 276, 59),
+        (20_000, 8716, 6537, 1364),
+        (65_536, 20_000, 15_000, 13_201),
+        (usize::MAX, 20_000, 15_000, 20_000),
     ] {
         let capacity = capacity(open_files, 2);
         assert_eq!(capacity.connections, connections, "{open_files}");
         assert_eq!(capacity.requests, requests, "{open_files}");
+        assert_eq!(capacity.late_answers, late_answers, "{open_files}");
     }
 }
 

@@ -5,7 +5,8 @@ use crate::rules::details::indexed_values;
 use crate::rules::id::{Digest, Kind};
 use crate::rules::index::{Index, IndexEntry, MAX_ENTRIES, MAX_OWNERS, Owners, RowNames};
 use crate::rules::time::DAY;
-use crate::rules::totals::{Counts, Totals};
+use crate::rules::time::Timestamp;
+use crate::rules::totals::{Counts, Totals, start_of_minute};
 
 fn entry(record: u8, lasts: Duration) -> IndexEntry {
     IndexEntry {
@@ -105,4 +106,19 @@ fn totals_add_up_and_keep_a_day_of_minutes() {
     assert_eq!(sum.since, Some(NOW));
     assert_eq!(sum.outcomes["executed"], 7);
     assert_eq!(sum.minutes, [(NOW + DAY, counts(4))].into());
+}
+
+#[test]
+fn totals_are_counted_by_the_minute() {
+    for (time, start) in [(119_999, 60_000), (120_000, 120_000)] {
+        assert_eq!(start_of_minute(Timestamp(time)), Timestamp(start));
+    }
+}
+
+#[test]
+fn totals_are_empty_until_an_outcome_is_counted() {
+    let mut totals = Totals::default();
+    assert!(totals.is_empty());
+    totals.outcomes.insert("executed".into(), 1);
+    assert!(!totals.is_empty());
 }

@@ -388,6 +388,7 @@ fn a_payment_behind_a_5xx_stays_the_first_attempts() {
     let retry = Summary {
         claimed: NOW,
         digest: RequestDigest::default(),
+        first_span: Some(SPAN),
         ..for_order(Some("paid"))
     };
     let replaced = |succeeded| replace_error(&finished(Some(500)), &retry, answer(200), succeeded);

@@ -14,6 +14,7 @@ mod claim;
 mod clock_jump;
 mod copy;
 mod descriptors;
+mod details;
 mod digest;
 mod erase;
 mod finish;

@@ -119,6 +119,11 @@ fn freeing_an_order_drops_its_doubts_and_what_it_knew_of_another_state() {
             Ok(paid.clone()),
         ),
         (
+            "the same state, which an event had reached",
+            on(StateChange::Set("paid".into()), free(PAID)),
+            Ok(free(PAID)),
+        ),
+        (
             "another state",
             on(StateChange::Set("shipped".into()), paid),
             Ok(by_checkout(free(SHIPPED))),

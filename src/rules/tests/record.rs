@@ -1,6 +1,7 @@
 use super::build::*;
 use super::check;
-use crate::rules::record::{Cause, Done, Record};
+use crate::rules::record::{Cause, Done, Record, SecondPayment};
+use crate::rules::work::Summary;
 
 #[test]
 fn only_a_reservation_or_a_claim_changes_at_its_deadline() {
@@ -160,5 +161,58 @@ fn only_a_running_record_changes_when_its_owner_is_gone() {
         ("reserved", reserved(request()).without_owner(), None),
         ("unknown", unknown(request()).without_owner(), None),
         ("done", done(None).without_owner(), None),
+    ]);
+}
+
+#[test]
+fn only_a_stored_answer_has_a_status() {
+    let status = |record: Record| record.status().map(u16::from);
+    check([
+        ("answered", status(done(Some(402))), Some(402)),
+        ("no answer", status(done(None)), None),
+        ("running", status(running(request())), None),
+    ]);
+}
+
+#[test]
+fn an_unknown_or_skipped_record_names_its_cause() {
+    check([
+        ("unknown", unknown(request()).cause_name(), Some("cut_off")),
+        ("a guess", skipped(true).cause_name(), Some("guess")),
+        ("a twin", skipped(false).cause_name(), Some("same_payment")),
+        ("done", done(None).cause_name(), None),
+    ]);
+}
+
+#[test]
+fn a_second_payment_is_known_before_and_after_its_delivery() {
+    let second = SecondPayment {
+        order: "7".into(),
+        payment: "pi_2".into(),
+        event: "key".into(),
+    };
+    let waiting = Record::Queued(waiting_of(for_second_payment()));
+    let delivered = for_second_payment().done(None, true);
+    check([
+        ("queued", waiting.second_payment(), Some(second.clone())),
+        ("delivered", delivered.second_payment(), Some(second)),
+        ("a first payment", queued().second_payment(), None),
+    ]);
+}
+
+#[test]
+fn a_record_remembers_the_span_of_its_first_attempt() {
+    let sampled = Summary {
+        first_span: Some(SPAN),
+        ..summary()
+    };
+    check([
+        ("done", sampled.done(None, true).first_span(), Some(SPAN)),
+        (
+            "running",
+            running(request_of(sampled)).first_span(),
+            Some(SPAN),
+        ),
+        ("not sampled", done(None).first_span(), None),
     ]);
 }

@@ -245,6 +245,9 @@ fn a_round_sets_the_next_visit() {
     after_a_try.note_try(event_id(2));
     let mut with_none_passed = Round::default();
     with_none_passed.note_try(event_id(2));
+    let mut held_back = Round::default();
+    let behind_a_doubt = doubting(free(None), event_id(2), AUTHORIZED);
+    look_in(&mut held_back, &behind_a_doubt, 1, &due(PAID), NOW);
     let visit = |round: Round, until| {
         round
             .finish(with_queue(free(None), &[], NOW), until, NOW)
@@ -266,6 +269,11 @@ fn a_round_sets_the_next_visit() {
         (
             "one is parked",
             visit(past(parked(None, Cause::CutOff)), None),
+            Some(IN_A_MINUTE),
+        ),
+        (
+            "one is held back",
+            visit(held_back, None),
             Some(IN_A_MINUTE),
         ),
         ("after a try", visit(after_a_try, None), Some(IN_A_SECOND)),

@@ -116,3 +116,17 @@ fn erasing_clears_an_events_refusals_even_those_that_come_late() {
         .filter_map(|step| step.refusal.as_deref());
     assert_eq!(kept.collect::<Vec<_>>(), ["at 2", "at 4", "at 6"]);
 }
+
+#[test]
+fn a_timeline_gives_its_records_and_the_steps_of_each() {
+    let timeline = timeline([attempt(1, "queued", 1), attempt(2, "queued", 2)]);
+    let records: Vec<_> = timeline.records().collect();
+    assert_eq!(records, [event_id(1), event_id(2)]);
+    let steps: Vec<_> = timeline.steps_of(event_id(2)).collect();
+    assert_eq!(steps, [&attempt(2, "queued", 2)]);
+}
+
+#[test]
+fn an_action_says_how_it_was_taken() {
+    assert_eq!([Via::Command, Via::Api].map(Via::name), ["cli", "api"]);
+}

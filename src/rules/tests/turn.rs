@@ -2,7 +2,7 @@ use super::build::*;
 use super::check;
 use crate::rules::id::Id;
 use crate::rules::order::{Move, Order};
-use crate::rules::payments::digest;
+use crate::rules::payments::{Checkout, digest};
 use crate::rules::record::Cause;
 use crate::rules::time::DAY;
 use crate::rules::turn::IfReached::{self, Deliver, Skip};
@@ -232,6 +232,8 @@ fn skip_holds_back_only_what_a_checkout_may_have_done() {
         claimed: CLAIMED + DAY,
         ..about("pi_1")
     };
+    let mut of_first_release = free(PAID);
+    of_first_release.payments.checkout = Some(Checkout::default());
     check([
         (
             "its twin",
@@ -247,6 +249,11 @@ fn skip_holds_back_only_what_a_checkout_may_have_done() {
             "a guess",
             of_event(by_checkout(free(PAID)), about("pi_1"), Skip),
             Gist::First(Step::Skip { is_guess: true }),
+        ),
+        (
+            "a guess about an order of the first release",
+            of_event(of_first_release, about("pi_1"), Skip),
+            Gist::SecondPayment(Step::Skip { is_guess: true }),
         ),
         (
             "too late for a guess",

@@ -6,7 +6,7 @@ use super::build::*;
 use super::check;
 use crate::rules::digest::RequestDigest;
 use crate::rules::id::Id;
-use crate::rules::work::Summary;
+use crate::rules::work::{LookupInput, Summary};
 
 #[test]
 fn a_request_with_no_key_is_soon_forgotten() {
@@ -59,5 +59,29 @@ fn an_event_with_no_order_has_a_queue_to_itself() {
             order_id(7),
         ),
         ("no order", waiting().queue_id(id), own),
+    ]);
+}
+
+#[test]
+fn a_lookup_gets_the_value_of_its_own_selector() {
+    let input = LookupInput {
+        values: vec![
+            ("json:/shop".into(), b"north".to_vec()),
+            ("json:/order".into(), b"7".to_vec()),
+        ],
+        ..LookupInput::default()
+    };
+    check([
+        (
+            "the first",
+            input.value("json:/shop"),
+            Some(b"north".to_vec()),
+        ),
+        (
+            "the second",
+            input.value("json:/order"),
+            Some(b"7".to_vec()),
+        ),
+        ("another", input.value("json:/card"), None),
     ]);
 }
