@@ -14,7 +14,7 @@ on_each_store!(
 
 fn with_webhook(store: Store, queue: &str, webhook: &str) -> (Site, Proxy, Payments) {
     let config = format!(
-        "orders.states = ['paid']\nqueue = {{ {queue} }}\n{WEBHOOK}give_up = '2s'\n{webhook}"
+        "orders.states = ['paid', 'refunded']\nqueue = {{ {queue} }}\n{WEBHOOK}give_up = '2s'\n{webhook}"
     );
     let (site, proxy) = start(store, &config);
     let payments = Payments::on(&site.backend);
@@ -45,11 +45,14 @@ fn an_event_that_is_found_is_done_and_moves_its_order(store: Store) {
 }
 
 fn an_event_that_is_absent_goes_back_ahead_of_later_ones(store: Store) {
-    let webhook = format!("deliver = 'queue'\n{ORDER}\n{LOOKUP}");
+    // Without states, the later event could rightly pass while the first is parked.
+    let order = ORDER.replace("paid = 'paid'", "paid = 'paid', refunded = 'refunded'");
+    let webhook = format!("deliver = 'queue'\n{order}\n{LOOKUP}");
     let (site, proxy, payments) = with_webhook(store, "", &webhook);
     payments.next(Fate::NeverRan);
-    for id in ["evt_1", "evt_2"] {
-        event(&proxy, id).send().acknowledged();
+    for (id, kind) in [("evt_1", "paid"), ("evt_2", "refunded")] {
+        let event = json!({"id": id, "order": 7, "type": kind});
+        proxy.event(event).send().acknowledged();
     }
     site.wait_for_events("done", 2);
     proxy.audited("released");

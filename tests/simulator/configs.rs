@@ -39,6 +39,7 @@ const CONFIG: &str = r#"
     path = "/lookup/{customer}"
     order = { id = "json:/order", to = "paid", payment = "header:X-Payment" }
     lookup = LOOKUP
+    wait = "0s"
 
     [[route]]
     path = "/resend/{customer}"

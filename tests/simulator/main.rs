@@ -9,6 +9,7 @@ mod breaker;
 mod checks;
 mod clients;
 mod configs;
+mod early_answers;
 mod expiry;
 mod fleet;
 mod history;
@@ -49,6 +50,7 @@ const EXPECTED_EVENTS: &[&str] = &[
     "redeliver",
     "handed over, then confirmed",
     "handed over, then failed",
+    "retries after its answer",
     "observed and sent",
     "observed and resent",
     "observed and forwarded",
@@ -280,4 +282,14 @@ fn dropping_a_skipped_event_is_caught() {
 #[test]
 fn an_unreported_second_payment_is_caught() {
     assert_caught(Bug::PaymentIgnored, "payments, but");
+}
+
+#[test]
+fn an_answer_that_leaves_before_its_save_is_handed_over_is_caught() {
+    assert_caught(Bug::HandOverTooSoon, "after its answer");
+}
+
+#[test]
+fn a_save_that_a_retry_does_not_wait_for_is_caught() {
+    assert_caught(Bug::SlowSave, "after its answer");
 }

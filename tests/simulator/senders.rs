@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use crate::fleet::{Fleet, Instance, TraceSink};
 use crate::jobs::Job;
 use crate::situations::Origin;
-use crate::{checks, clients, observe, situations};
+use crate::{checks, clients, early_answers, observe, situations};
 
 /// How long a sender waits for a protected request.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -32,7 +32,7 @@ pub async fn keep_sending(fleet: Fleet, job: Job) {
         if heard == Heard::FinalAnswer && !world.strikes(0.3) {
             return;
         }
-        let longest_pause = if world.strikes(0.3) { 2500 } else { 200 };
+        let longest_pause = world.pick(&[1, 200, 200, 2500]);
         world.idle(0..longest_pause).await;
     }
 }
@@ -77,6 +77,7 @@ async fn call(instance: &Instance, job: Job) -> Heard {
         world: world.clone(),
         job,
     };
+    let answered_in = early_answers::round_answered(world, job);
     let mut has_refreshed = false;
     loop {
         let config = instance.config().await;
@@ -97,6 +98,7 @@ async fn call(instance: &Instance, job: Job) -> Heard {
         };
         let label = Label::of(&outcome).name();
         world.note(label, format_args!("job {} {origin:?}", job.number));
+        early_answers::retry_is_replayed(world, job, answered_in, &outcome);
         situations::note(world, job, origin, &outcome);
         return checks::answer_is_the_jobs_own(world, job, &outcome);
     }

@@ -40,12 +40,22 @@ impl Store for SimStore {
         hand_over: &HandOver,
     ) -> Result<Swap> {
         let world = self.0.world.clone();
+        if world.has_bug(Bug::HandOverTooSoon) {
+            hand_over.complete();
+            world.idle(0..300).await;
+        }
         self.hop().await;
         if world.strikes(world.store_faults / 8.0) {
             return Err(Fault::Unavailable.because("not handed over"));
         }
+        // A retry may well overtake it.
+        let longest_journey_ms = if world.has_bug(Bug::SlowSave) {
+            500
+        } else {
+            48
+        };
         let reply = tokio::spawn(async move {
-            world.idle(0..12).await;
+            world.idle(0..longest_journey_ms).await;
             receive(&world, Write { id, expect, put }).await
         });
         hand_over.complete();

@@ -50,6 +50,8 @@ pub enum Bug {
     SkipIgnored,
     SkippedEventDropped,
     PaymentIgnored,
+    HandOverTooSoon,
+    SlowSave,
 }
 
 const EPOCH: Timestamp = Timestamp(1_800_000_000_000);
