@@ -31,6 +31,7 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Request, Response};
 use tokio::time::Instant;
 
+use self::delivery::DeliverySlot;
 pub use self::delivery::{Delivery, DeliveryWorker, Endpoints};
 use self::intake::Intake;
 use self::linker::Linker;
@@ -128,6 +129,8 @@ pub struct Attempt {
     pub tenant: Tenant,
     /// Its place among the process's requests, which it keeps if its client leaves.
     pub place: Option<Arc<Permit>>,
+    /// Set for a queued event, until the backend has done with it.
+    delivery_slot: Option<Arc<DeliverySlot>>,
     /// Whether it has claimed its key before, and given it back unsent.
     has_claimed: bool,
     /// From when its `wait` counts.
@@ -165,6 +168,7 @@ impl Attempt {
             lane: Some(lane),
             tenant: Tenant::default(),
             place: None,
+            delivery_slot: None,
             has_claimed: false,
             arrived: Instant::now(),
             lookup: None,

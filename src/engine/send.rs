@@ -70,6 +70,7 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         attempt.set_derived_key();
         let forwarded = self.forward(&mut attempt, &mut ticket, deadline).await;
         ticket.end(forwarded.sent.signal());
+        attempt.delivery_slot = None;
         let is_unwritten = matches!(forwarded.sent, Sent::No);
 
         let now = self.repository.now();

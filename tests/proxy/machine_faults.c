@@ -2,6 +2,7 @@
 // proxy's working folder.
 
 #define _GNU_SOURCE
+#include <errno.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,6 +18,10 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 int fsync(int file) {
     while (access("disk-stalled", F_OK) == 0) {
         usleep(10000);
+    }
+    if (access("disk-failing", F_OK) == 0) {
+        errno = EIO;
+        return -1;
     }
     return syscall(SYS_fsync, file);
 }

@@ -83,3 +83,22 @@ fn a_claim_waits_for_the_disk_and_a_save_does_not() {
     fs::remove_file(site.path("disk-stalled")).unwrap();
     second.answer().ran(201);
 }
+
+#[test]
+fn a_claim_whose_sync_fails_is_not_sent_and_leaves_its_key_free() {
+    let site = Site::new(Store::Embedded);
+    let proxy = start_on_faulty_machine(&site);
+    let first = proxy.pay("before").send().ran(201);
+
+    site.write("disk-failing", "");
+    for key in ["during", "later"] {
+        proxy.pay(key).send().refused(503, "store_unavailable");
+    }
+    proxy.logged(&["cannot be synced"]);
+    assert_eq!(site.backend.executions(), 1);
+
+    fs::remove_file(site.path("disk-failing")).unwrap();
+    proxy.pay("during").retry().ran(201);
+    proxy.pay("before").send().replays(&first);
+    assert_eq!(site.backend.executions(), 2);
+}

@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::slots::DeliverySlot;
 use self::slots::Slots;
 use super::{Engine, OutcomeSink};
 use crate::config::{Handling, Target};

@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use crate::limiter::{Limiter, Permit, Tenant};
 use crate::rules::id::Id;
 
-/// A visit makes about four round trips beside the two of its delivery.
-const VISITS_AHEAD_PER_DELIVERY: usize = 2;
+/// A visit makes about five round trips beside the claim of its delivery.
+const VISITS_AHEAD_PER_DELIVERY: usize = 4;
 /// Each of these holds an event in memory, and is woken whenever a delivery ends.
 const MAX_VISITS_AHEAD: usize = 128;
 
@@ -40,9 +40,9 @@ pub(super) struct VisitSlot {
     permit: Permit,
 }
 
-/// One of `queue.concurrency`.
-pub(super) struct DeliverySlot<'a> {
-    slots: &'a Slots,
+/// One of `queue.concurrency`. It is held from before an event's claim until the backend has answered.
+pub struct DeliverySlot {
+    slots: Arc<Slots>,
     permit: Permit,
 }
 
@@ -92,12 +92,13 @@ impl Slots {
 
 impl VisitSlot {
     /// Waits until `endpoint` may be sent an event. The visit counts against its share from now on.
-    pub async fn wait_to_deliver(&mut self, endpoint: Tenant) -> DeliverySlot<'_> {
+    pub async fn wait_to_deliver(&mut self, endpoint: Tenant) -> DeliverySlot {
         self.permit.assign(endpoint);
-        let slots = &*self.slots;
+        let slots = &self.slots;
         loop {
             let ended = slots.delivery_ended.notified();
             if let Some(permit) = slots.deliveries.try_acquire_for(endpoint, 1) {
+                let slots = slots.clone();
                 return DeliverySlot { slots, permit };
             }
             ended.await;
@@ -111,7 +112,7 @@ impl Drop for VisitSlot {
     }
 }
 
-impl Drop for DeliverySlot<'_> {
+impl Drop for DeliverySlot {
     /// All who wait are woken, since the endpoints' shares decide which of them is next.
     fn drop(&mut self) {
         self.permit.shrink_to(0);

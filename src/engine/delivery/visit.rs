@@ -1,6 +1,8 @@
 //! One visit to an order: a round through its queue, in which each event that is due gets a try.
 
-use super::slots::VisitSlot;
+use std::sync::Arc;
+
+use super::slots::{DeliverySlot, VisitSlot};
 use super::{DeliveryWorker, Endpoints};
 use crate::engine::orders::{Checked, check_lock};
 use crate::engine::{Attempt, Outcome, OutcomeSink};
@@ -90,8 +92,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
                 }
             }
             round.note_try(event.id);
-            let delivered = self.deliver(event, policy).await?;
-            drop(delivery_slot);
+            let delivered = self.deliver(event, policy, delivery_slot).await?;
             if has_order {
                 found = repository.read(id).await?;
             } else if delivered == Delivered::ByAnother {
@@ -149,7 +150,12 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         Ok(Plan::without_delivery(order))
     }
 
-    async fn deliver(&self, due: DueEvent, policy: QueuePolicy) -> Result<Delivered> {
+    async fn deliver(
+        &self,
+        due: DueEvent,
+        policy: QueuePolicy,
+        slot: DeliverySlot,
+    ) -> Result<Delivered> {
         let repository = &self.engine.repository;
         let now = repository.now();
         let Some(mut delivery) = self.endpoints.prepare(due.id, &due.queued.event, now) else {
@@ -177,6 +183,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
             delivery.target,
         );
         attempt.found = due.found;
+        attempt.delivery_slot = Some(Arc::new(slot));
         let span = delivery.sink.span();
         match trace::within(span, self.engine.run(attempt, &mut delivery.sink)).await {
             Outcome::Refused(problem) if problem.code == Code::InProgress => {

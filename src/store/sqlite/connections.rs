@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rusqlite::Connection;
 
 use super::files::{self, Files};
+use super::journal::Journal;
 use super::space::Space;
 use crate::store::{Access, Fault, Result};
 
@@ -21,8 +22,9 @@ pub struct Connections {
     open: Option<Open>,
 }
 
-struct Open {
-    writer: Connection,
+pub struct Open {
+    pub writer: Connection,
+    pub journal: Journal,
     /// This is the last field, so that the folder's lock is released after the connection closes.
     files: Files,
 }
@@ -73,20 +75,30 @@ impl Connections {
         true
     }
 
-    /// The writer's connection. After a close, this opens what the path leads to.
-    pub fn writer(&mut self) -> Result<&mut Connection> {
-        let open = match self.open.take() {
-            Some(open) => self.open.insert(open),
-            None => self.connect(Files::reopen(self.folder(), self.access)?)?,
-        };
-        Ok(&mut open.writer)
+    /// The writer's connection and its journal. After a close, this opens what the path leads to.
+    pub fn get(&mut self) -> Result<&mut Open> {
+        match self.open.take() {
+            Some(open) => Ok(self.open.insert(open)),
+            None => self.connect(Files::reopen(self.folder(), self.access)?),
+        }
+    }
+
+    pub fn is_sync_overdue(&self) -> bool {
+        let open = self.open.as_ref();
+        open.is_some_and(|open| open.journal.is_sync_overdue())
     }
 
     fn connect(&mut self, files: Files) -> Result<&mut Open> {
         Space::new(self.folder()).make_room_to_open();
         let writer = files.connect_and_check(self.access)?;
+        let journal = Journal::take_over(self.folder(), &writer)
+            .map_err(|error| files::cannot_open(self.folder(), error))?;
         *self.reader.lock() = Some(files.connect()?);
-        Ok(self.open.insert(Open { writer, files }))
+        Ok(self.open.insert(Open {
+            writer,
+            journal,
+            files,
+        }))
     }
 }
 

@@ -99,8 +99,8 @@ impl Files {
     }
 
     fn with_lock(folder: &Path, lock: Option<File>) -> Result<Self, StoreError> {
-        let database = FileIdentity::of_database(folder)
-            .map_err(|error| FolderProblem::Io(error).at(folder))?;
+        let database =
+            FileIdentity::of_database(folder).map_err(|error| cannot_open(folder, error))?;
         Ok(Self {
             folder: folder.to_owned(),
             lock,
@@ -126,7 +126,7 @@ impl Files {
             return Err(FolderProblem::UnknownFormat(format).at(&self.folder));
         }
         self.mark_as_set_up()
-            .map_err(|error| FolderProblem::Io(error).at(&self.folder))?;
+            .map_err(|error| cannot_open(&self.folder, error))?;
         Ok(connection)
     }
 
@@ -160,6 +160,18 @@ impl Files {
         writeln!(lock, "{DATABASE_FILE}")?;
         File::open(&self.folder)?.sync_all()
     }
+}
+
+pub fn cannot_open(folder: &Path, error: io::Error) -> StoreError {
+    FolderProblem::Io(error).at(folder)
+}
+
+/// The commits that the sync was for can be read, but a power cut may undo them.
+pub fn cannot_sync(folder: &Path, error: &io::Error) -> StoreError {
+    let folder = folder.display();
+    Fault::Uncertain.because(format!(
+        "the store in {folder} cannot be synced: {error}; check its disk"
+    ))
 }
 
 /// Says what an error of SQLite means for the store, and what the operator can do about it.

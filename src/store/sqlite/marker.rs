@@ -8,7 +8,6 @@ use crate::rules::marker::{ShardMarker, Standing};
 
 const SELECT: &str = "SELECT standing, writes FROM marker";
 const REPLACE: &str = "REPLACE INTO marker (number, standing, writes) VALUES (1, ?1, ?2)";
-const COUNT_WRITE: &str = "UPDATE marker SET writes = writes + 1";
 
 pub fn read(connection: &Connection) -> Result<ShardMarker> {
     let mut statement = connection.prepare_cached(SELECT)?;
@@ -24,10 +23,5 @@ pub fn read(connection: &Connection) -> Result<ShardMarker> {
 pub fn write(connection: &Connection, marker: &ShardMarker) -> Result<()> {
     let values = params![marker.standing.to_string(), marker.writes.cast_signed()];
     connection.prepare_cached(REPLACE)?.execute(values)?;
-    Ok(())
-}
-
-pub fn count_write(connection: &Connection) -> Result<()> {
-    connection.prepare_cached(COUNT_WRITE)?.execute([])?;
     Ok(())
 }

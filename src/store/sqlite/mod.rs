@@ -7,13 +7,13 @@
 mod bulk;
 mod connections;
 mod files;
+mod journal;
 mod listing;
 mod marker;
 mod rows;
 mod schema;
 mod space;
 mod stall;
-mod sync;
 mod transaction;
 mod writer;
 

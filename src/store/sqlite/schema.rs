@@ -37,8 +37,8 @@ const MARKER_TABLE: &str = "
         number INTEGER PRIMARY KEY, standing TEXT NOT NULL, writes INTEGER NOT NULL
     )";
 
-/// Commits are synced, since a power cut would otherwise lose the last claims; `sync` makes the one
-/// exception. The cache is small, because the operating system has one too. Freed space is zeroed,
+/// Commits are synced, since a power cut would otherwise lose the last claims; the writer leaves
+/// that to its `Journal`. The cache is small, because the operating system has one too. Freed space is zeroed,
 /// because erasing a record could not otherwise reach its earlier versions. That needs the bundled
 /// SQLite: 3.40 leaves copies behind when it moves rows between pages.
 const SETTINGS: &str = "

@@ -25,8 +25,6 @@ const RESERVE_STEP_BYTES: u64 = 1 << 20;
 const MAX_JOURNAL_BYTES: u64 = 16 << 20;
 const MIN_JOURNAL_BYTES: u64 = 64 << 10;
 
-const USUAL_PAGE_BYTES: u64 = 4096;
-
 /// On a small disk, the journal gets one part in this many.
 const JOURNAL_SHARE: u64 = 16;
 
@@ -42,7 +40,6 @@ pub struct Space {
     folder: PathBuf,
     /// `None` until the store has been measured.
     ceilings: Option<Ceilings>,
-    journal_pages: u64,
 }
 
 /// How many pages the database may grow to.
@@ -73,7 +70,6 @@ impl Space {
         Self {
             folder: folder.to_owned(),
             ceilings: None,
-            journal_pages: MAX_JOURNAL_BYTES / USUAL_PAGE_BYTES,
         }
     }
 
@@ -84,7 +80,8 @@ impl Space {
         keeps_reserve: bool,
     ) -> Result<Usage, MeasureError> {
         let mut sizes = self.sizes(connection)?;
-        self.journal_pages = sizes.journal_limit() / sizes.page;
+        let journal_pages = sizes.journal_limit() / sizes.page;
+        connection.pragma_update(None, "wal_autocheckpoint", journal_pages.cast_signed())?;
 
         if keeps_reserve && let Some(bytes) = sizes.larger_reserve() {
             match self.reserve(bytes) {
@@ -94,11 +91,6 @@ impl Space {
         }
         self.ceilings = Some(sizes.ceilings());
         Ok(sizes.usage())
-    }
-
-    /// How long the journal may grow before it is folded in.
-    pub fn journal_pages(&self) -> u64 {
-        self.journal_pages
     }
 
     /// How many pages the database may have after the next transaction.
@@ -114,9 +106,11 @@ impl Space {
     }
 
     /// Call this after a write has found the disk full. Later writes can then reuse the journal.
-    pub fn make_room(&self, connection: &Connection) -> rusqlite::Result<()> {
+    pub fn make_room(&self, connection: &Connection) {
         self.release_reserve();
-        connection.execute_batch("PRAGMA wal_checkpoint(RESTART)")
+        if let Err(error) = connection.execute_batch("PRAGMA wal_checkpoint(RESTART)") {
+            tracing::debug!(%error, "cannot fold the store's journal in");
+        }
     }
 
     /// Gives the reserve up if there is too little room to open the database.

@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::connections::Connections;
+use super::connections::{Connections, Open};
 use super::space::Space;
 use super::stall::StallWatch;
-use super::sync::{Commit, Syncs};
 use super::transaction::{self, Op, Reply};
-use super::{files, marker, rows};
+use super::{files, rows};
 use crate::clock::{Clock, SystemClock};
 use crate::rules::capacity::Usage;
 use crate::store::batch::Caller;
@@ -56,7 +55,6 @@ impl Writer {
             space: Space::new(connections.folder()),
             connections,
             access,
-            syncs: Syncs::default(),
             rows_written_since_sweep: 0,
             last_failure: None,
         };
@@ -113,7 +111,6 @@ struct WriterThread {
     stall: Arc<StallWatch>,
     connections: Connections,
     space: Space,
-    syncs: Syncs,
     access: Access,
     rows_written_since_sweep: usize,
     /// The latest error since a row was last written.
@@ -129,8 +126,10 @@ impl WriterThread {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            if self.syncs.is_overdue() {
-                self.sync();
+            if self.connections.is_sync_overdue()
+                && let Err(error) = self.sync()
+            {
+                tracing::debug!(%error, "the latest saves have not been synced");
             }
             // Only a proxy sweeps. A command changes nothing that it was not asked to change.
             if self.access == Access::Serve && last_sweep.elapsed() >= SWEEP_INTERVAL {
@@ -161,28 +160,30 @@ impl WriterThread {
         let keeps_reserve = self.access == Access::Serve;
         let usage = self
             .space
-            .measure(self.connections.writer()?, keeps_reserve);
+            .measure(&self.connections.get()?.writer, keeps_reserve);
         usage.map_err(|error| Fault::Unavailable.because(error))
     }
 
     fn commit(&mut self, batches: Vec<Batch>) {
         let ops = batches.iter().map(|batch| batch.ops.as_slice());
         let uses_headroom = ops.clone().flatten().any(Op::uses_headroom);
+        let needs_sync = ops.clone().flatten().any(Op::needs_sync);
         let max_pages = self.space.max_pages(uses_headroom);
-        let commit = if ops.clone().flatten().any(Op::needs_sync) {
-            Commit::Synced
-        } else {
-            Commit::Unsynced
-        };
-        let committed = self.with_connection(commit, |connection| {
+        let mut committed = self.with_connection(|connection| {
             if let Some(pages) = max_pages {
                 connection.pragma_update(None, "max_page_count", pages.cast_signed())?;
             }
             transaction::run(connection, ops)
         });
+        if committed.is_ok()
+            && needs_sync
+            && let Err(error) = self.sync()
+        {
+            committed = Err(error);
+        }
         match committed {
             Ok(replies) => {
-                self.count_writes(&replies, commit);
+                self.count_writes(&replies);
                 for (batch, own_replies) in batches.into_iter().zip(replies) {
                     batch.caller.answer(Ok(own_replies));
                 }
@@ -195,25 +196,22 @@ impl WriterThread {
         }
     }
 
-    fn count_writes(&mut self, replies: &[Vec<Reply>], commit: Commit) {
+    fn sync(&mut self) -> Result<()> {
+        let journal = &mut self.connections.get()?.journal;
+        let Err(error) = self.stall.watch(|| journal.sync()) else {
+            return Ok(());
+        };
+        Err(self.record_failure(files::cannot_sync(self.connections.folder(), &error)))
+    }
+
+    fn count_writes(&mut self, replies: &[Vec<Reply>]) {
         let replies = replies.iter().flatten();
         let written = replies.filter(|reply| reply.has_written_row()).count();
         self.rows_written_since_sweep += written;
-        if written > 0 {
-            self.syncs.note_commit(commit);
-        }
         // Reads prove no recovery, because they succeed on a full disk too.
         if written > 0 && self.last_failure.is_some() {
             self.last_failure = None;
             tracing::info!("the store can be written again");
-        }
-    }
-
-    /// Covers the unsynced commits with a synced one, which has to change something.
-    fn sync(&mut self) {
-        match self.with_connection(Commit::Synced, |connection| marker::count_write(connection)) {
-            Ok(()) => self.syncs.note_commit(Commit::Synced),
-            Err(error) => tracing::debug!(%error, "the latest saves are left for the next sync"),
         }
     }
 
@@ -224,7 +222,7 @@ impl WriterThread {
         let now = SystemClock.bounds().earliest;
         let failure = self.last_failure.as_ref();
         let is_disk_full = failure.is_some_and(|failure| failure.fault == Fault::Full);
-        let swept = self.with_connection(Commit::Synced, |connection| {
+        let swept = self.with_connection(|connection| {
             if is_disk_full {
                 return rows::delete_expired_without_zeroing(connection, now, limit);
             }
@@ -241,7 +239,6 @@ impl WriterThread {
     /// from then on, because a lost row would read as a new key.
     fn with_connection<T>(
         &mut self,
-        commit: Commit,
         statements: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
         if let Some(failure) = &self.last_failure
@@ -249,30 +246,22 @@ impl WriterThread {
         {
             return Err(failure.clone());
         }
-        let connection = self.connections.writer()?;
-        let result = self.stall.watch(|| {
-            self.syncs
-                .prepare(connection, commit, self.space.journal_pages())?;
-            statements(connection)
-        });
+        let Open {
+            writer, journal, ..
+        } = self.connections.get()?;
+        let result = self.stall.watch(|| journal.run(writer, statements));
         let error = match result {
             Ok(value) => return Ok(value),
-            Err(error) => error,
+            Err(error) => self.record_failure(files::explain(self.connections.folder(), &error)),
         };
-        self.syncs.note_failure(&error);
-        let error = self.record_failure(&error);
-        if error.fault == Fault::Full
-            && let Err(error) = self.space.make_room(self.connections.writer()?)
-        {
-            tracing::debug!(%error, "cannot fold the store's journal in");
-            self.syncs.note_failure(&error);
+        if error.fault == Fault::Full {
+            self.space.make_room(&self.connections.get()?.writer);
         }
         Err(error)
     }
 
     /// Logs the first of a run of similar failures, so that a full disk does not flood the log.
-    fn record_failure(&mut self, error: &rusqlite::Error) -> StoreError {
-        let error = files::explain(self.connections.folder(), error);
+    fn record_failure(&mut self, error: StoreError) -> StoreError {
         let last_fault = self.last_failure.as_ref().map(|failure| failure.fault);
         if last_fault != Some(error.fault) {
             tracing::error!("{error}");
