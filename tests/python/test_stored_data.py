@@ -1,27 +1,26 @@
 """What earlier releases stored stays whole. tests/fixtures/generate.py wrote the fixtures from the values below.
 
-A format's folder has a fixture for each of STORES. Its `interrupted` folder has another, of work that was under way.
+A format's folder has a fixture for each of its STORES. Its `interrupted` folder has another, of work that was under
+way. Format 2 also has the folder `extended`, with the rows and states that format 1 did not have.
 """
 
+import hmac
 import json
-import shutil
-import sqlite3
 import time
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from harness import Answer, eventually, send
-
-from testkit.process import free_port
-from testkit.redis import SYNCED, Redis, form_cluster
+from fixture_stores import empty_store, running_servers
+from harness import Answer, eventually, json_answer, send
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-FORMATS = sorted(folder.name for folder in FIXTURES.glob("format-*"))
-STORES = ["embedded", "embedded-sealed", "redis", "redis-sealed", "cluster", "cluster-sealed"]
+# A Cluster has the same rows as one Redis, under key names that the fixtures of format 1 pin.
+KINDS = {"format-1": ["embedded", "redis", "cluster"], "format-2": ["embedded", "redis", "postgres"]}
+STORES = {folder: [kind + end for kind in kinds for end in ["", "-encrypted"]] for folder, kinds in KINDS.items()}
 
 # The fixtures depend on these, so they can be added to but not changed.
-SECRET = "the-secret-of-the-sealed-fixture-only"
+# The name lets a proxy with another upstream start at once where a killed one is still listed.
+SERVICE = 'store.service = "fixture"\n'
 RULES = """
 defaults.keep = ["json:/reference", "json:/amount"]
 orders.states = ["paid", "shipped"]
@@ -31,6 +30,34 @@ webhook = [
     { path = "/queue", provider = "custom", unsigned = true, id = "json:/id", deliver = "queue" },
     { path = "/notes", provider = "custom", unsigned = true, id = "json:/id", deliver = "queue", order.id = "query:shop" },
 ]
+"""
+WEBHOOK_SECRET = "the-secret-of-the-fixtures-webhooks"
+ADMIN_TOKEN = "the-token-of-the-fixtures-console"
+UUID_KEY = "6f1c1a52-6d0e-4b7b-9a41-2f3c8e5d9b10"
+EXTENDED_RULES = f"""
+admin = {{ listen = "127.0.0.1:0", token = "{ADMIN_TOKEN}" }}
+defaults.keep = ["json:/reference", "json:/amount"]
+orders.states = ["paid"]
+
+[[route]]
+path = "/orders/{{id}}/pay"
+order = {{ id = "path:id", to = "paid", payment = "json:/id" }}
+
+[[route]]
+path = "/v1/transfers"
+lookup = {{ path = "/lookup?reference={{json:/reference}}", unique = true, headers = {{}}, status = 201 }}
+
+[[webhook]]
+path = "/github"
+provider = "github"
+secret = "{WEBHOOK_SECRET}"
+archive = "7d"
+
+[[webhook]]
+path = "/stripe"
+provider = "stripe"
+secret = "{WEBHOOK_SECRET}"
+order = {{ id = "json:/order", by = "json:/type", to.paid = "paid", if_reached = "skip", payment = "json:/payment" }}
 """
 # Long enough to be stored compressed.
 CHARGE = Answer(
@@ -43,8 +70,8 @@ CHARGE = Answer(
 )
 
 
-def pay(proxy, key, path="/v1/charges", amount=10):
-    headers = {"Authorization": "Bearer sk_test_fixture", "Content-Type": "application/json", "Idempotency-Key": key}
+def pay(proxy, key, path="/v1/charges", amount=10, token="sk_test_fixture"):
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json", "Idempotency-Key": key}
     return send(proxy.url + path, json.dumps({"reference": f"ref-{key}", "amount": amount}), headers)
 
 
@@ -57,6 +84,27 @@ def notify(proxy, path, event_id):
     return send(f"{proxy.url}{path}?shop=1", event_body(event_id), headers)
 
 
+def sign(message):
+    return hmac.new(WEBHOOK_SECRET.encode(), message.encode(), "sha256").hexdigest()
+
+
+def notify_as_github(proxy, event_id):
+    body = event_body(event_id).decode()
+    headers = {"X-GitHub-Delivery": event_id, "X-Hub-Signature-256": f"sha256={sign(body)}", "X-Topic": "charges"}
+    return send(f"{proxy.url}/github?shop=1", body, headers)
+
+
+def notify_as_stripe(proxy, event, query=""):
+    body = json.dumps(event)
+    now = int(time.time())
+    headers = {"Content-Type": "application/json", "Stripe-Signature": f"t={now},v1={sign(f'{now}.{body}')}"}
+    return send(f"{proxy.url}/stripe{query}", body, headers)
+
+
+def notify_in_version(proxy, version):
+    return notify_as_stripe(proxy, {"id": "evt_versions", "api_version": version}, f"?version={version}")
+
+
 def show(proxy, *arguments):
     return proxy.run_json(*arguments)
 
@@ -65,62 +113,41 @@ def events(proxy, state):
     return show(proxy, "events", "list", "--state", state)
 
 
-@contextmanager
-def redis_servers(folder):
-    """Runs a Redis for each kind of store that needs one."""
-    with Redis(folder, SYNCED) as single, Redis(folder, SYNCED, bus_port=free_port()) as cluster:
-        form_cluster([[cluster]])
-        yield {"redis": single, "cluster": cluster}
-
-
-class EmptyStore:
-    """One of STORES, with its `settings` for the proxy. It is either in `redis` or, if embedded, in `folder`."""
-
-    def __init__(self, name, parent, servers):
-        kind = name.removesuffix("-sealed")
-        self.folder = parent / name
-        self.redis = servers.get(kind)
-        if kind == "embedded":
-            self.settings = f"store.path = {json.dumps(str(self.folder))}\n"
-        elif kind == "redis":
-            self.settings = f'store.url = "{self.redis.url}"\n'
-        else:
-            self.settings = f'store.cluster = ["{self.redis.url}"]\nstore.replicas = 0\n'
-        if name.endswith("-sealed"):
-            self.settings += f'store.secret = "{SECRET}"\n'
-        if self.redis:
-            self.settings += 'store.timeout = "20s"\n'
-            self.redis.call("FLUSHALL")
-
-    def restore(self, fixture):
-        """Fills the store with a copy of a fixture in which nothing expires."""
-        if self.redis:
-            for command in fixture.with_suffix(".txt").read_text().splitlines():
-                self.redis.call(command)
-            return
-        [copy] = shutil.copytree(fixture, self.folder).iterdir()
-        with closing(sqlite3.connect(copy)) as database, database:
-            database.execute("UPDATE rows SET expires = NULL")
-
-
 @pytest.fixture(scope="module")
-def servers(tmp_path_factory):
+def servers():
     """Shared by the tests, since a Cluster takes seconds to form."""
-    with redis_servers(tmp_path_factory.mktemp("redis")) as servers:
+    with running_servers() as servers:
         yield servers
 
 
-@pytest.fixture(params=[f"{format_name}/{name}" for format_name in FORMATS for name in STORES])
-def start_on_fixture(request, tmp_path, servers, start_proxy):
+@pytest.fixture
+def restore(tmp_path, servers):
+    """Fills a store from a fixture, and returns the settings for it."""
+
+    def restore(fixture):
+        store = empty_store(fixture.name, tmp_path, servers)
+        store.restore(fixture)
+        return store.settings + SERVICE
+
+    return restore
+
+
+@pytest.fixture(params=[f"{folder}/{name}" for folder, names in STORES.items() for name in names])
+def start_on_fixture(request, restore, start_proxy):
     """Starts the current binary on each fixture, or on its namesake in `subfolder`. `client` is as they were made."""
 
     def start(subfolder="", settings="", client='client.auth = "static"\n'):
         fixture = FIXTURES / request.param
-        store = EmptyStore(fixture.name, tmp_path, servers)
-        store.restore(fixture.parent / subfolder / fixture.name)
-        return start_proxy(store.settings + client + settings + RULES)
+        return start_proxy(restore(fixture.parent / subfolder / fixture.name) + client + settings + RULES)
 
     return start
+
+
+@pytest.fixture(params=STORES["format-2"])
+def extended(request, restore, start_proxy, backend):
+    # A lookup finds nothing until a test says otherwise.
+    backend.answer = lambda request: json_answer(404, {}) if request.method == "GET" else CHARGE
+    return start_proxy(restore(FIXTURES / "format-2/extended" / request.param) + EXTENDED_RULES)
 
 
 @pytest.fixture
@@ -134,8 +161,8 @@ def interrupted(start_on_fixture):
 
 
 def calls(backend):
-    """What reached the backend, but for queued events, which come whenever they are due."""
-    return [request for request in backend.requests if not request.path.startswith(("/queue", "/notes"))]
+    """What reached the backend, but for queued events and lookups, which come whenever they are due."""
+    return [request for request in backend.requests if not request.path.startswith(("/queue", "/notes", "/lookup"))]
 
 
 def assert_whole(delivery, path, event_id):
@@ -252,3 +279,64 @@ def test_the_queued_events_of_an_order_are_delivered_one_at_a_time_in_order(star
     assert steps == ["evt_older began", "evt_older ended", "evt_newer began", "evt_newer ended"]
     assert_whole(backend.requests[0], "/notes", "evt_older")
     assert_whole(backend.requests[1], "/notes", "evt_newer")
+
+
+def test_each_kind_of_finished_record_keeps_its_key_shut(extended, backend):
+    assert pay(extended, UUID_KEY).body == CHARGE.body
+    assert pay(extended, UUID_KEY, token="replaced").headers["Onceward-Error"] == "credentials_changed"
+    assert pay(extended, "failed").status == 500
+    assert [record["key"] for record in show(extended, "records", "list", "--status", "500")] == ["failed"]
+    assert pay(extended, "erased").headers["Onceward-Error"] == "response_not_kept"
+    assert pay(extended, "redirected", "/v1/old").status == 307
+    assert pay(extended, "redirected", "/v1/new").body == CHARGE.body
+    assert calls(backend) == []
+
+
+def test_an_unknown_record_is_looked_up_in_the_background_by_its_stored_values(extended, backend):
+    found = {"id": "tr_1", "reference": "ref-transfer"}
+    asked = "/lookup?reference=ref-transfer"
+    backend.answer = lambda request: json_answer(200, found) if request.path == asked else None
+    eventually(lambda: find(extended, "transfer")["state"] == "done", "the lookup to settle the record")
+    assert pay(extended, "transfer", "/v1/transfers").json() == found
+    assert calls(backend) == []
+
+
+def test_a_request_that_waited_for_its_order_has_not_run(extended, backend):
+    holder = find(extended, "holder")
+    assert show(extended, "orders", "show", "9")["held_by"] == holder["id"]
+    extended.run("records", "release", holder["id"])
+    assert pay(extended, "waiter", "/orders/9/pay").status == 201
+    assert [call.headers["Idempotency-Key"] for call in calls(backend)] == ["waiter"]
+
+
+def test_bound_and_versioned_events_stay_delivered_and_the_archive_is_whole(extended, backend):
+    assert notify_as_github(extended, "evt_bound").status == 201
+    assert [notify_in_version(extended, version).status for version in ["1", "2"]] == [201, 201]
+    assert calls(backend) == []
+
+    [event] = show(extended, "events", "find", "--id", "evt_bound")
+    extended.run("events", "redeliver", event["id"], "--force")
+    [delivery] = eventually(lambda: calls(backend), "the archived event to be delivered")
+    assert_whole(delivery, "/github", "evt_bound")
+
+
+def test_a_skipped_event_and_a_second_payment_are_listed(extended, backend):
+    [second] = show(extended, "events", "list", "--second-payments")
+    assert second["second_payment"] == {"order": "7", "payment": "ch_2", "event": "evt_second"}
+    [skipped] = show(extended, "events", "find", "--id", "evt_twin")
+    assert (skipped["state"], calls(backend)) == ("skipped", [])
+
+    extended.run("events", "redeliver", skipped["id"])
+    [delivery] = eventually(lambda: calls(backend), "the skipped event to be delivered")
+    assert delivery.json()["id"] == "evt_twin"
+
+
+def totals(proxy):
+    headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+    return send(f"{proxy.admin_url}/api/overview", headers=headers, method="GET").json()["totals"]
+
+
+def test_history_can_be_read(extended):
+    steps = show(extended, "orders", "show", "7")["timeline"]
+    assert [(step["what"], step["outcome"]) for step in steps][:2] == [("request", "executed"), ("event", "skipped")]
+    assert totals(extended)["outcomes"]["skipped"] >= 1

@@ -8,6 +8,7 @@ mod frozen_history;
 mod frozen_names;
 mod frozen_orders;
 mod frozen_rows;
+mod frozen_stores;
 mod parsers;
 
 use http::header::CONTENT_TYPE;
