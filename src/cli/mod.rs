@@ -8,6 +8,7 @@ mod events;
 mod events_send;
 mod find;
 mod health;
+mod init;
 mod operator;
 mod orders;
 mod records;
@@ -37,6 +38,7 @@ const EXAMPLES: &str = "\
 Examples:
   onceward demo
   onceward serve --upstream http://127.0.0.1:9000
+  onceward init api > onceward.toml
   onceward check --config onceward.toml
   onceward find 1001 --config onceward.toml
   onceward records list --state unknown --config onceward.toml";
@@ -59,6 +61,8 @@ enum Command {
     Serve(serve::Args),
     /// Run a naive payment backend with the proxy in front
     Demo(demo::Args),
+    /// Print an example config to start from
+    Init(init::Args),
     /// Validate a config, and print each route's effective rules
     Check(check::Args),
     /// Find records, events and orders by key, event id, order id or kept value
@@ -110,6 +114,7 @@ async fn run(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Serve(args) => serve::run(args).await,
         Command::Demo(args) => demo::run(args).await,
+        Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(args).await,
         Command::Find(args) => find::run(args).await,
         Command::Records(args) => records::run(args).await,

@@ -59,6 +59,33 @@ fn health_tells_whether_the_proxy_listens_without_bothering_the_backend() {
 }
 
 #[test]
+fn init_prints_each_example_without_its_link_to_the_schema() {
+    let site = Site::new(Store::Embedded);
+    let examples = [
+        ("api", include_str!("../../config/stripe-style.toml")),
+        ("shop", include_str!("../../config/shop.toml")),
+        ("outbound", include_str!("../../config/outbound.toml")),
+    ];
+    for (name, example) in examples {
+        let printed = site.run(&format!("init {name}")).stdout;
+        assert_eq!(format!("#:schema ./schema.json\n{printed}"), example);
+    }
+    let unknown = site.try_run("init bank");
+    assert_eq!((unknown.code, unknown.stdout.as_str()), (Some(2), ""));
+    assert_mentions(&unknown.stderr, &["api, shop, outbound"]);
+}
+
+#[test]
+fn what_init_prints_protects_a_backend() {
+    let site = Site::new(Store::Embedded);
+    let printed = site.run("init api").stdout;
+    let proxy = site.start(&printed.replace("http://127.0.0.1:9000", &site.backend.url()));
+    let first = proxy.pay("k").send().ran(201);
+    proxy.pay("k").send().replays(&first);
+    assert_eq!(site.backend.executions(), 1);
+}
+
+#[test]
 fn secret_writes_a_usable_secret_once() {
     let site = Site::new(Store::Embedded);
     let [first, again, other] = ["one", "one", "two"].map(|name| {
