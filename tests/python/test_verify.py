@@ -189,8 +189,20 @@ def test_the_demo_shows_twice_without_the_proxy_and_once_through_it(demo):
         ("without", "shipped TWICE"),
         ("through", "shipped once"),
     ]
-    assert charges(backend)["count"] == 3
+    assert charges(backend, "?reference=order-1")["count"] == 3
     assert send(f"{backend}/v1/shipments", method="GET").json() == {"count": 3}
+
+
+def test_the_demo_shows_an_outage_that_heals_itself(demo):
+    backend = demo.url("Backend")
+    shown = dict(re.findall(r"\n  (order-\d) +charged once +(.*)", demo.output()))
+    assert list(shown) == ["order-2", "order-3", "order-4"]
+    for order, answers in shown.items():
+        [charge] = charges(backend, f"?reference={order}")["data"]
+        assert f"then {charge['id']}" in answers
+    assert shown["order-2"].startswith("outcome_unknown, then ch_4 replayed")
+    assert all(float(re.match(r"waited (\S+) s", shown[order])[1]) >= 0.5 for order in ["order-3", "order-4"])
+    assert "\n  0 payments are left" in demo.output()
 
 
 def test_the_curl_lines_that_the_demo_prints_work(demo):
@@ -200,16 +212,16 @@ def test_the_curl_lines_that_the_demo_prints_work(demo):
     def paste(line):
         return subprocess.run(line, shell=True, capture_output=True, text=True, check=True).stdout
 
-    for line, made in [(pay, '"ch_4"'), (notify, '"shipment_4"')]:
+    for line, made in [(pay, '"ch_7"'), (notify, '"shipment_4"')]:
         first, second = paste(line), paste(line)
         assert made in first and "idempotent-replayed" not in first.lower()
         assert made in second and "idempotent-replayed: true" in second.lower()
     assert "outcome_unknown" in paste(crash) and "outcome_unknown" in paste(crash)
-    assert json.loads(paste(count))["count"] == 5
+    assert json.loads(paste(count))["count"] == 8
 
     headers = {"Authorization": f"Bearer {token}"}
     unknown = send(f"{demo.url('Console')}/api/records?state=unknown", headers=headers, method="GET").json()
-    assert [record["key"] for record in unknown] == ["order-3"]
+    assert [record["key"] for record in unknown] == ["order-6"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

@@ -1,6 +1,8 @@
 //! A naive payment backend, the proxy in front of it, and a tour that shows the difference.
 
 mod backend;
+mod calls;
+mod outage;
 mod post;
 mod proxy;
 mod tour;
@@ -11,6 +13,7 @@ use std::net::SocketAddr;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use self::backend::Backend;
 use self::proxy::{Proxy, ProxyConfig, ProxyError};
 use self::tour::{Tour, TourError};
 use crate::net::client::reachable_address;
@@ -49,7 +52,7 @@ pub enum DemoError {
 /// Starts the backend and the proxy, prints the tour, and serves until a signal stops it.
 pub async fn run(addresses: &Addresses) -> Result<(), DemoError> {
     let stop_signals = StopSignals::install()?;
-    let backend = start_backend(addresses.backend).await?;
+    let mut backend = start_backend(addresses.backend).await?;
 
     // Both of the proxy's addresses are tried here first, so that an error names the demo's flag.
     // The proxy's own error would name a setting.
@@ -62,19 +65,19 @@ pub async fn run(addresses: &Addresses) -> Result<(), DemoError> {
     let config = ProxyConfig {
         listen: addresses.proxy,
         admin_listen,
-        backend,
+        backend: backend.address(),
         admin_token: random_token(),
         webhook_secret: format!("whsec_{}", random_token()),
     };
     let proxy = Proxy::start(&config).await?;
     let tour = Tour {
-        backend,
+        backend: backend.address(),
         proxy: reachable_address(proxy.address()),
         admin: reachable_address(admin_listen),
         admin_token: config.admin_token,
         webhook_secret: config.webhook_secret,
     };
-    let printed = tour.print().await;
+    let printed = tour.print(&mut backend).await;
     if printed.is_ok() {
         stop_signals.wait().await;
     }
@@ -88,18 +91,16 @@ pub async fn run_backend_only(listen: SocketAddr) -> Result<(), DemoError> {
     let backend = start_backend(listen).await?;
     writeln!(
         io::stderr(),
-        "The naive backend is listening on http://{backend}"
+        "The naive backend is listening on http://{}",
+        backend.address()
     )?;
     stop_signals.wait().await;
     Ok(())
 }
 
-/// Returns the address at which the backend is reached.
-async fn start_backend(listen: SocketAddr) -> Result<SocketAddr, DemoError> {
+async fn start_backend(listen: SocketAddr) -> Result<Backend, DemoError> {
     let listener = bind(listen, "--backend-listen").await?;
-    let address = reachable_address(listener.local_addr()?);
-    tokio::spawn(backend::serve(listener));
-    Ok(address)
+    Ok(Backend::start(listener)?)
 }
 
 /// Listens on an address. An error names `flag` as the way to choose another.

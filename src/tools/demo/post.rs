@@ -21,7 +21,7 @@ pub struct Post {
 }
 
 impl Post {
-    /// A payment, whose key is the order's name.
+    /// A payment, whose key and reference are the order's name.
     pub fn charge(order: &str) -> Self {
         Self {
             path: "/v1/charges",
@@ -34,10 +34,20 @@ impl Post {
         }
     }
 
-    /// A payment that the backend charges, and then hangs up on.
+    /// A payment that the backend charges, and then takes long to answer.
+    pub fn slow_charge(order: &str) -> Self {
+        Self {
+            path: "/v1/charges?delay_ms=20000",
+            ..Self::charge(order)
+        }
+    }
+
+    /// A payment that the backend charges, and then hangs up on. It has no reference, so no lookup
+    /// finds it.
     pub fn dropped_charge(order: &str) -> Self {
         Self {
             path: "/v1/charges?drop=1",
+            body: "amount=2500".to_owned(),
             ..Self::charge(order)
         }
     }

@@ -82,6 +82,11 @@ impl ProxyConfig {
             path = "/v1/charges"
             keep = ["json:/reference", "json:/amount", "form:reference", "form:amount"]
 
+            [route.lookup]
+            path = "/v1/charges?reference={{header:Idempotency-Key}}"
+            result = "json:/data/0"
+            status = 201
+
             [[webhook]]
             path = "/hooks/stripe"
             provider = "stripe"

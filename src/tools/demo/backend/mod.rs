@@ -1,6 +1,7 @@
 //! A deliberately naive shop: every request to charge charges, and every webhook ships.
 
 mod fields;
+mod process;
 mod shop;
 mod switches;
 
@@ -18,9 +19,10 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+pub use self::process::Backend;
 use self::shop::Shop;
 use self::switches::Switches;
 use crate::net;
@@ -34,16 +36,17 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Answer = Response<Full<Bytes>>;
 
-pub async fn serve(listener: TcpListener) {
-    let shop = Arc::new(Shop::default());
-    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(permit) = connections.clone().acquire_owned().await {
+/// Serves until its task is aborted, which also ends every connection.
+async fn serve(listener: TcpListener, shop: Arc<Shop>) {
+    let mut connections = JoinSet::new();
+    loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() == MAX_CONNECTIONS {
+            connections.join_next().await;
+        }
         let (stream, _) = net::accept(&listener).await;
         let shop = shop.clone();
-        tokio::spawn(async move {
-            serve_connection(&shop, stream).await;
-            drop(permit);
-        });
+        connections.spawn(async move { serve_connection(&shop, stream).await });
     }
 }
 
