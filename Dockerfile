@@ -1,7 +1,12 @@
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /src
-COPY . .
 ARG PROFILE=release
+# The dependencies are compiled for an empty crate first, so that a change to the source reuses their layer.
+# That crate is then cleaned away, or Cargo would take it for newer than the source.
+COPY Cargo.toml Cargo.lock ./
+RUN mkdir src && touch src/lib.rs
+RUN cargo build --profile $PROFILE --locked && cargo clean --profile $PROFILE --locked --package onceward
+COPY . .
 RUN cargo build --profile $PROFILE --locked && mv target/$PROFILE/onceward .
 
 FROM debian:bookworm-slim

@@ -1,7 +1,10 @@
-# The proxy on 127.0.0.1:8080, with Redis and a demo backend. See docs/deploying.md.
+# The proxy on 127.0.0.1:8080 and its console on 127.0.0.1:8081, with Redis and a demo backend. See docs/deploying.md.
 #
 #   docker compose up
 #   ONCEWARD_UPSTREAM=http://host.docker.internal:9000 docker compose up    # your own backend
+#   docker compose exec proxy cat /var/lib/onceward/admin-token             # the console's token
+#
+# Put ONCEWARD_UPSTREAM in a file named .env beside this one, so that every compose command sees it.
 
 x-onceward: &onceward
   build: .
@@ -15,11 +18,13 @@ services:
     restart: unless-stopped
     ports:
       - "127.0.0.1:${ONCEWARD_PORT:-8080}:8080"
+      - "127.0.0.1:${ONCEWARD_ADMIN_PORT:-8081}:8081"
     environment:
       ONCEWARD_CONFIG: /etc/onceward/onceward.toml
       ONCEWARD_UPSTREAM: ${ONCEWARD_UPSTREAM:-http://demo:9000}
     volumes:
       - ./deploy/compose:/etc/onceward:ro
+      - ./deploy/separate-demo-keys:/usr/local/sbin/onceward:ro
       - secret:/var/lib/onceward:ro
     extra_hosts:
       - host.docker.internal:host-gateway
@@ -30,10 +35,16 @@ services:
       redis: { condition: service_healthy }
       demo: { condition: service_started }
 
-  # Writes the store's secret on the first run, and exits.
+  # Writes the store's secret and the console's token on the first run, and exits. Neither is logged.
   secret:
     <<: *onceward
-    command: [secret, /var/lib/onceward/store-secret]
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        onceward secret /var/lib/onceward/store-secret
+        onceward secret /var/lib/onceward/admin-token
+        echo "The console is at http://127.0.0.1:${ONCEWARD_ADMIN_PORT:-8081}. To get its token, run:"
+        echo "  docker compose exec proxy cat /var/lib/onceward/admin-token"
     network_mode: none
     healthcheck: { disable: true }
     volumes:

@@ -67,7 +67,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: onceward }
       containers:
         - name: onceward
-          image: registry.example/onceward:0.1.0
+          image: registry.example/onceward:0.2.0
           env:
             - name: ONCEWARD_CONFIG
               value: /etc/onceward/onceward.toml

@@ -17,6 +17,7 @@ x-proxy: &proxy
     ONCEWARD_UPSTREAM: ${ONCEWARD_UPSTREAM:-http://demo:9000}
   volumes:
     - .:/etc/onceward:ro
+    - ../separate-demo-keys:/usr/local/sbin/onceward:ro
     - secret:/var/lib/onceward:ro
   networks: [default, store]
   extra_hosts:

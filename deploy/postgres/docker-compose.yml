@@ -21,6 +21,7 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for PostgreSQL}
     volumes:
       - .:/etc/onceward:ro
+      - ../separate-demo-keys:/usr/local/sbin/onceward:ro
       - secret:/var/lib/onceward:ro
     extra_hosts:
       - host.docker.internal:host-gateway
