@@ -6,7 +6,10 @@ use crate::support::*;
 fn outbound() -> (Site, Proxy) {
     let site = Site::new(Store::Embedded);
     let example = include_str!("../../config/outbound.toml");
-    let proxy = site.start(&example.replace("https://api.gateway.example", &site.backend.url()));
+    let config = example
+        .replace("https://api.gateway.example", &site.backend.url())
+        .replace("[defaults]", "[defaults]\nwait = '100ms'");
+    let proxy = site.start(&config);
     (site, proxy)
 }
 
@@ -31,5 +34,27 @@ fn outbound_never_sends_an_unknown_outcome_again() {
     let record = site.lose_answer(&payment(&proxy, "sk_live"));
     let retry = payment(&proxy, "sk_live").send().unknown();
     assert_eq!(retry.record(), record);
+    assert_eq!(site.backend.executions(), 1);
+}
+
+fn attempt(proxy: &Proxy, number: u32) -> Request {
+    payment(proxy, "sk_live").json(json!({"order_id": "1001", "attempt": number}))
+}
+
+#[test]
+fn outbound_lets_a_new_attempt_follow_a_decline_but_not_a_payment() {
+    let (site, proxy) = outbound();
+    site.backend.script([Reply::status(402)]);
+    attempt(&proxy, 1).send().ran(402);
+    attempt(&proxy, 2).send().ran(201);
+    attempt(&proxy, 3).send().refused(409, "order_state");
+    assert_eq!(site.backend.executions(), 2);
+}
+
+#[test]
+fn outbound_holds_a_new_attempt_while_an_earlier_one_is_unknown() {
+    let (site, proxy) = outbound();
+    site.lose_answer(&attempt(&proxy, 1));
+    attempt(&proxy, 2).send().refused(409, "order_busy");
     assert_eq!(site.backend.executions(), 1);
 }
