@@ -19,6 +19,14 @@ use crate::request::selector::Selector;
 use crate::rules::time::DAY;
 use crate::rules::turn::IfReached;
 
+/// The `order.id` of the first release's example for Redsys, as a [`Cut`] is displayed. It no longer
+/// cuts a suffix off, so events could stop taking turns with their checkouts unnoticed.
+const RELEASED_REDSYS_ID: &str = r"json:/Ds_Order cut by ^0*(\d+)";
+
+const RELEASED_REDSYS_PROBLEM: &str = "its pattern stops at the first letter, so it took \
+    2027AB000001 and 2027AB000002 for one order; use '^0*(.+)$', or if your shop adds a suffix for \
+    each attempt, match that too, as in '^0*(\\d+)(?:R\\d+)?$'";
+
 /// The states of an order, and how long they are kept.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -302,8 +310,12 @@ fn read_cut(setting: &Setting<CutShape>, path: Option<&Pattern>, report: &Report
 
     let from = from.selector(path, report);
     let pattern = pattern.parse(report, |text| Regex::new(text).map_err(NotARegex));
-    Some(Cut {
+    let cut = Cut {
         from: from?,
         pattern: Some(pattern?),
-    })
+    };
+    if cut.to_string() == RELEASED_REDSYS_ID {
+        return setting.refuse(report, RELEASED_REDSYS_PROBLEM);
+    }
+    Some(cut)
 }

@@ -3,6 +3,7 @@
 mod messages;
 mod payments;
 mod reference;
+mod released;
 mod schema;
 mod values;
 

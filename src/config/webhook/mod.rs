@@ -42,6 +42,10 @@ use crate::rules::time::DAY;
 /// Outlasts the 30 days for which Adyen retries and Stripe resends.
 const DEFAULT_TTL_DAYS: u32 = 35;
 
+const CHOOSE_TRUST: &str = "the signature does not cover `id`, so say what makes an event a copy: \
+    true for its id alone, as in 0.1.0, or false for its id and its body, which is safer if the \
+    sender never changes the body between attempts";
+
 pub struct Endpoint {
     pub pattern: Pattern,
     /// The name is stored with events, and is part of their ids. `names` says how it is chosen.
@@ -108,7 +112,7 @@ fn read_endpoint(
     let own = Conventions::read(shape, pattern.as_ref(), report);
     let tolerance = own.tolerance.or(preset.conventions.tolerance);
     let scheme = scheme::read(table, provider, &mut preset, tolerance, report);
-    let id_proof = read_id_proof(shape, &own, &preset, scheme.as_ref(), report);
+    let id_proof = read_id_proof(table, &own, &preset, scheme.as_ref(), report);
     let api_version = api_version::read(
         shape,
         pattern.as_ref(),
@@ -254,12 +258,13 @@ fn id_of_scheme(
 }
 
 fn read_id_proof(
-    shape: &WebhookShape,
+    table: &Setting<WebhookShape>,
     own: &Conventions,
     preset: &Preset,
     scheme: Option<&Scheme>,
     report: &Report,
 ) -> Option<IdProof> {
+    let shape = table.table(report);
     let is_trusted = shape.trust_id.read(report).unwrap_or(false);
     let scheme = scheme?;
     let preset_id = preset.conventions.id.as_ref();
@@ -276,6 +281,11 @@ fn read_id_proof(
     let is_unsigned = preset.is_unsigned || shape.unsigned.read(report) == Some(true);
     if is_trusted || is_unsigned {
         return Some(IdProof::Trust);
+    }
+    // The first release went by the id alone. If this sender changes its bodies, binding them would
+    // deliver its retries again, so only the user can choose.
+    if !preset::is_id_of_a_provider(id) {
+        report.require(shape.trust_id.place, table.place, "trust_id", CHOOSE_TRUST);
     }
     Some(IdProof::Body)
 }
