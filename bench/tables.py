@@ -1,5 +1,7 @@
 """Results as Markdown tables, which also read well on a terminal."""
 
+from collections.abc import Collection
+
 from .results import Results, Rows
 from .targets import TARGETS
 
@@ -7,6 +9,14 @@ from .targets import TARGETS
 HEADINGS = {
     "ttl_seconds": "`ttl`, s",
     "keys": "Keys",
+    "events": "Events",
+    "drain_seconds": "Drained in, s",
+    "added_p50_ms": "Added p50, ms",
+    "added_p99_ms": "Added p99, ms",
+    "p50_ratio": "p50 ratio",
+    "p99_ratio": "p99 ratio",
+    "write_ms": "One write, ms",
+    "allowed_ms": "Allowed, ms",
     "per_second": "Per second",
     "kept": "× a tenth's",
     "p50_ms": "p50, ms",
@@ -17,6 +27,7 @@ HEADINGS = {
     "replicas_us": "Replicas, µs",
     "cpu_us": "CPU, µs",
     "ratio": "Ratio",
+    "harness_percent": "Harness, % of a core",
     "key_bytes": "Bytes per key",
     "list_ms": "`list`, ms",
     "find_ms": "`find`, ms",
@@ -30,7 +41,6 @@ HEADINGS = {
     "large_body_ms": "10 MiB, ms",
     "idle_mib": "Idle, MiB",
     "in_flight": "In flight",
-    "clients": "Clients connected",
     "peak_mib": "Peak, MiB",
     "settled_mib": "Once settled, MiB",
     "halfway_mib": "Halfway, MiB",
@@ -54,8 +64,8 @@ def table(*lines: list[str]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
-def figures(rows: Rows) -> str:
-    shown = [name for name in HEADINGS if any(name in row for row in rows.values())]
+def figures(rows: Rows, hidden: Collection[str] = ()) -> str:
+    shown = [name for name in HEADINGS if name not in hidden and any(name in row for row in rows.values())]
     lines = ([label, *(number(row[name]) if name in row else "" for name in shown)] for label, row in rows.items())
     return table(["", *(HEADINGS[name] for name in shown)], *lines)
 
@@ -69,6 +79,6 @@ def targets(results: Results) -> str:
             "yes" if target.holds(results) else "**no**",
         ]
         for target in TARGETS
-        if target.scenario in results
+        if target.is_measured(results)
     ]
     return table(["Target", "Measured", "Bound", "Holds"], *lines) if lines else ""
