@@ -50,7 +50,9 @@ pub enum CopyRefusal {
     FirstReleaseRuns,
     #[error(
         "a proxy has served from the target, so it is never overwritten; \
-         give a new folder, or a store or `prefix` that is not in use"
+         give a new folder, or a store or `prefix` that is not in use. To restore a backup, stop \
+         the proxies and give them such a store. Run `store accept-loss` only after the copy, \
+         since on an empty store it lets every retry run again"
     )]
     TargetHasServed,
     #[error(

@@ -185,7 +185,10 @@ impl Code {
                 "A request with this key is still running. Retry with the same key to \
                  get its answer."
             }
-            Self::OrderBusy => "Another request is working on this order. Retry with the same key.",
+            Self::OrderBusy => {
+                "Another request for this order is still running, or its outcome is not yet known. \
+                 Retry with the same key."
+            }
             Self::OrderState => {
                 "This order has already reached that state, so the request was not run."
             }

@@ -15,6 +15,7 @@ from harness import Answer, eventually
 from paypalrestsdk import WebhookEvent
 from senders import Event, assert_acknowledged, assert_refused, change_amount, endpoint, payload
 
+STARTED = datetime.now(UTC)
 WEBHOOK_ID = "0FV983392A0531201"
 CERTIFICATE_PATH = "/v1/notifications/certs/CERT-1"
 
@@ -46,8 +47,8 @@ class Identity:
             self.key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         )
 
-    def event(self, event_id, host_url, webhook_id=WEBHOOK_ID, transmission="transmission-1"):
-        body, time = payload(id=event_id), "2027-01-02T10:00:00Z"
+    def event(self, event_id, host_url, webhook_id=WEBHOOK_ID, transmission="transmission-1", age=timedelta()):
+        body, time = payload(id=event_id), f"{STARTED - age:%Y-%m-%dT%H:%M:%SZ}"
         message = WebhookEvent._get_expected_sig(transmission, time, webhook_id, body)
         signature = self.key.sign(message.encode(), padding.PKCS1v15(), hashes.SHA256())
         headers = {
@@ -144,12 +145,19 @@ def test_a_transmission_is_good_only_for_its_first_body(proxy, paypal, host, bac
     assert backend.count == 1
 
 
+def test_headers_are_refused_before_their_first_body_is_forgotten(proxy, paypal, host, backend):
+    assert_refused(paypal.event("WH-1", host.url, age=timedelta(days=31)).send_to(proxy))
+    assert backend.count == 0
+    assert_acknowledged(paypal.event("WH-1", host.url, age=timedelta(days=29)).send_to(proxy))
+    assert backend.count == 1
+
+
 def test_a_changed_byte_another_key_or_another_webhooks_event_is_refused(proxy, paypal, stranger, host, backend):
     genuine = paypal.event("WH-1", host.url)
     for forgery in [
         change_amount(genuine),
         genuine.with_headers({"PayPal-Transmission-Id": "transmission-2"}),
-        genuine.with_headers({"PayPal-Transmission-Time": "2027-01-02T10:00:01Z"}),
+        genuine.with_headers({"PayPal-Transmission-Time": f"{STARTED - timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"}),
         stranger.event("WH-1", host.url),
         paypal.event("WH-1", host.url, webhook_id="ANOTHER"),
     ]:

@@ -130,7 +130,14 @@ def test_an_answer_that_may_hide_a_payment_is_not_run_again(proxy, backend):
     assert pay(proxy).headers["Idempotent-Replayed"] == "true"
     assert pay(proxy, card="pm_2").json()["code"] == "key_reused"
     assert pay(proxy, session="after-a-login").json()["code"] == "credentials_changed"
+    assert pay(proxy, card="pm_2", session="on-another-device").json()["code"] == "credentials_changed"
     assert backend.count == 1
+
+
+@both_examples
+def test_a_checkout_without_a_session_is_not_run(proxy, backend):
+    answer = send(f"{proxy.url}/orders/7/pay", "card=pm_1")
+    assert (answer.json()["code"], backend.count) == ("client_unidentified", 0)
 
 
 @both_examples

@@ -1,7 +1,7 @@
 //! The fixtures of format 2 hold every kind of row and state, and each of their rows can be read.
 //!
-//! This reads the embedded store's. `tests/fixtures/generate.py` filled the other stores by the same
-//! steps, and `tests/python/test_stored_data.py` serves from them all.
+//! This reads those of the embedded store and PostgreSQL. `tests/fixtures/generate.py` filled Redis
+//! by the same steps, and `tests/python/test_stored_data.py` serves from them all.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -75,7 +75,7 @@ fn kind_of(id: Id, row: &Bytes, keyring: &Keyring) -> &'static str {
 }
 
 /// Reads a copy, since SQLite writes beside a database that it opens.
-fn rows_of(fixture: &Path) -> Vec<(Id, Bytes)> {
+fn embedded_rows(fixture: &Path) -> Vec<(Id, Bytes)> {
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("onceward.db");
     std::fs::copy(fixture.join("onceward.db"), &copy).unwrap();
@@ -89,24 +89,47 @@ fn rows_of(fixture: &Path) -> Vec<(Id, Bytes)> {
     rows.unwrap().map(Result::unwrap).collect()
 }
 
-#[test]
-fn the_fixtures_of_format_2_hold_every_kind_of_row_and_state() {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-2");
-    let mut expected = BTreeSet::from(STATES);
-    expected.extend(OTHER_KINDS.map(|(name, _)| name));
+/// The last two values of each `INSERT` are the id and the bytes. The marker's ids are shorter.
+fn postgres_rows(fixture: &Path) -> Vec<(Id, Bytes)> {
+    let dump = std::fs::read_to_string(fixture.with_extension("sql")).unwrap();
+    let mut rows = Vec::new();
+    for insert in dump.lines().filter(|line| line.starts_with("INSERT")) {
+        let mut values = insert.split(r"'\x").skip(1).map(|rest| {
+            let (digits, _) = rest.split_once('\'').unwrap();
+            hex::decode(digits).unwrap()
+        });
+        if let Some(id) = Id::from_bytes(&values.next().unwrap()) {
+            rows.push((id, values.next().unwrap().into()));
+        }
+    }
+    rows
+}
 
-    let stores = [
-        ("embedded", vec![]),
-        ("embedded-encrypted", vec![SECRET.to_owned()]),
+fn assert_holds(store: &str, rows_of: fn(&Path) -> Vec<(Id, Bytes)>, expected: &BTreeSet<&str>) {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-2");
+    let variants = [
+        (store.to_owned(), vec![]),
+        (format!("{store}-encrypted"), vec![SECRET.to_owned()]),
     ];
-    for (store, secrets) in stores {
+    for (name, secrets) in variants {
         let keyring = Keyring::new(&secrets).unwrap();
         let mut found = BTreeSet::new();
         for folder in ["", "interrupted", "extended"] {
-            for (id, row) in rows_of(&fixtures.join(folder).join(store)) {
+            for (id, row) in rows_of(&fixtures.join(folder).join(&name)) {
                 found.insert(kind_of(id, &row, &keyring));
             }
         }
-        assert_eq!(found, expected, "{store}");
+        assert_eq!(&found, expected, "{name}");
     }
+}
+
+#[test]
+fn the_fixtures_of_format_2_hold_every_kind_of_row_and_state() {
+    let mut expected = BTreeSet::from(STATES);
+    expected.extend(OTHER_KINDS.map(|(name, _)| name));
+    assert_holds("postgres", postgres_rows, &expected);
+
+    // The embedded store serves one proxy, and keeps no list of them.
+    expected.remove("fleet");
+    assert_holds("embedded", embedded_rows, &expected);
 }

@@ -74,9 +74,12 @@ impl RuleReader<'_> {
 
     fn read_key_selector(&self, item: &Setting<SelectorText>) -> Option<Selector> {
         let selector = self.read_stored_selector(item)?;
-        if matches!(selector, Selector::Path(_)) && self.clients_share_keys() {
+        // A route's own `key_min_length` shows that its author knows the keys to be short and shared.
+        let is_deliberate = self.own.key_min_length.is_given();
+        if matches!(selector, Selector::Path(_)) && self.clients_share_keys() && !is_deliberate {
             let problem = r#"is no random key, which auth = "rotating" alone needs"#;
-            let fix = "add `jwt`, `auth_url` or `account` to [client]";
+            let fix = "add `jwt`, `auth_url` or `account` to [client], or if no two clients can \
+                       have the same id, give the route a `key_min_length`";
             return item.refuse(self.report, format!("{selector} {problem}; {fix}"));
         }
         Some(selector)
