@@ -59,6 +59,25 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         mut attempt: Box<Attempt>,
         sink: &mut impl OutcomeSink,
     ) -> Outcome {
+        let arrived = attempt.arrived;
+        if self.wave.is_under_way(arrived) && attempt.found.version().is_none() {
+            // This is only a better guess. After an error, the claim finds out what is wrong.
+            let found = self.repository.read(attempt.id).await;
+            attempt.found = found.unwrap_or(Found::Absent);
+        }
+        let outcome = self.run_until_finished(attempt, sink).await;
+        match outcome {
+            Outcome::Replayed(_) => self.wave.note_replay(arrived),
+            _ => self.wave.note_other(),
+        }
+        outcome
+    }
+
+    async fn run_until_finished(
+        self: &Arc<Self>,
+        mut attempt: Box<Attempt>,
+        sink: &mut impl OutcomeSink,
+    ) -> Outcome {
         let wait_deadline = attempt.arrived + attempt.policy.wait;
         if let Some(span) = trace::current()
             && let Arrival::FromSender(work) = &mut attempt.arrival
@@ -270,6 +289,10 @@ impl<S: Store, U: Upstream> Engine<S, U> {
     /// Takes a last look at a record that is in progress. Its client may have had the answer already,
     /// from an instance whose save was still on its way.
     async fn refuse_unless_saved(&self, attempt: Box<Attempt>, refusal: Problem) -> Step {
+        // An observed request is forwarded in any case, and must not be held up.
+        if !attempt.policy.enforces {
+            return Step::Finished(Outcome::Refused(refusal));
+        }
         sleep_until(attempt.arrived + SAVE_TRAVEL_TIME).await;
         match self.repository.read::<Record>(attempt.id).await {
             Ok(current) if matches!(current.value(), Some(Record::Done(_))) => {
