@@ -164,6 +164,7 @@ impl ActiveConfig {
         known: Option<Arc<KnownRules>>,
         metrics: &Option<Arc<Metrics>>,
     ) -> Self {
+        warn_of_unvouched_ids(&settings);
         let webhooks = settings
             .webhooks
             .iter()
@@ -199,6 +200,18 @@ impl ActiveConfig {
         {
             Ok(known) => self.known_rules.store(Some(Arc::new(known))),
             Err(error) => repository.log_error("read which rules are in use", &error),
+        }
+    }
+}
+
+fn warn_of_unvouched_ids(settings: &Settings) {
+    for endpoint in &settings.webhooks {
+        if endpoint.has_unvouched_id {
+            tracing::warn!(
+                webhook = endpoint.name,
+                "the signature does not cover `id`, so an event whose body changes between attempts \
+                 is delivered again; set `trust_id = true` if that can happen, and `false` if not"
+            );
         }
     }
 }

@@ -18,7 +18,7 @@ fn endpoint(provider: &Provider) -> String {
         "paypal" => "unsigned = true".into(),
         "square" => format!("secret = '{SECRET}'\npublic_url = 'https://shop.example/'"),
         "custom" => format!(
-            "secret = '{SECRET}'\nid = ['form:id', 'query:kind']\ntrust_id = false\n\
+            "secret = '{SECRET}'\nid = ['form:id', 'query:kind']\n\
              signature = {{ header = 'S', message = '{{header:N}}{{body}}' }}"
         ),
         _ => format!("secret = '{SECRET}'"),

@@ -102,7 +102,7 @@ fn only_an_id_that_could_be_put_on_another_body_is_bound() {
         ),
     ] {
         site.configure(&format!(
-            "{}{SIGNED}trust_id = false\n{settings}",
+            "{}{SIGNED}{settings}",
             GITHUB.replace("github", provider)
         ));
         let rules = site.run("check").stdout;
@@ -116,20 +116,12 @@ fn only_an_id_that_could_be_put_on_another_body_is_bound() {
 
 /// The first release took such an event for a copy whatever its body.
 #[test]
-fn an_unsigned_id_of_an_unknown_sender_is_refused_until_the_config_says_whether_to_trust_it() {
-    let site = Site::new(Store::Embedded);
+fn an_unsigned_id_of_ones_own_draws_a_warning_until_the_config_says_whether_to_trust_it() {
     let custom = GITHUB.replace("github", "custom");
     let config = format!("{custom}{SIGNED}id = 'header:Id'\nsignature.header = 'S'\n");
-    site.configure(&config);
-    assert_mentions(&site.refusal_to_start(), &["trust_id", "as in 0.1.0"]);
+    let (_site, proxy) = start(Store::Embedded, &config);
+    proxy.logged(&["delivered again", "trust_id"]);
 
-    let proxy = site.start(&format!("{config}trust_id = true"));
-    let attempt = |body| {
-        let signature = hex_hmac(WEBHOOK_SECRET, body);
-        let request = proxy.post("/hooks").json(body);
-        request.header("s", &signature).header("id", "1").send()
-    };
-    attempt(r#"{"attempt":1}"#).ran(201);
-    attempt(r#"{"attempt":2}"#).acknowledged();
-    assert_eq!(site.backend.executions(), 1);
+    let (_site, proxy) = start(Store::Embedded, &format!("{config}trust_id = false"));
+    assert_hides(proxy.log(), &["trust_id"]);
 }

@@ -42,10 +42,6 @@ use crate::rules::time::DAY;
 /// Outlasts the 30 days for which Adyen retries and Stripe resends.
 const DEFAULT_TTL_DAYS: u32 = 35;
 
-const CHOOSE_TRUST: &str = "the signature does not cover `id`, so say what makes an event a copy: \
-    true for its id alone, as in 0.1.0, or false for its id and its body, which is safer if the \
-    sender never changes the body between attempts";
-
 pub struct Endpoint {
     pub pattern: Pattern,
     /// The name is stored with events, and is part of their ids. `names` says how it is chosen.
@@ -56,6 +52,8 @@ pub struct Endpoint {
     pub ca: Option<Vec<u8>>,
     pub id: EventId,
     pub id_proof: IdProof,
+    /// Whether its own `id` is bound to the body with nobody having said that its bodies never change.
+    pub has_unvouched_id: bool,
     /// Where an event names its type. Nothing is decided by it.
     pub event_type: Selector,
     /// How long an event's bytes are kept once it has been sent to the backend.
@@ -112,7 +110,9 @@ fn read_endpoint(
     let own = Conventions::read(shape, pattern.as_ref(), report);
     let tolerance = own.tolerance.or(preset.conventions.tolerance);
     let scheme = scheme::read(table, provider, &mut preset, tolerance, report);
-    let id_proof = read_id_proof(table, &own, &preset, scheme.as_ref(), report);
+    let id_proof = read_id_proof(shape, &own, &preset, scheme.as_ref(), report);
+    let has_unvouched_id =
+        id_proof == Some(IdProof::Body) && own.id.is_some() && !shape.trust_id.is_given();
     let api_version = api_version::read(
         shape,
         pattern.as_ref(),
@@ -155,6 +155,7 @@ fn read_endpoint(
         ca,
         id: id?,
         id_proof: id_proof?,
+        has_unvouched_id,
         event_type: conventions.event_type.or_else(usual_event_type)?,
         archive,
         api_version,
@@ -258,13 +259,12 @@ fn id_of_scheme(
 }
 
 fn read_id_proof(
-    table: &Setting<WebhookShape>,
+    shape: &WebhookShape,
     own: &Conventions,
     preset: &Preset,
     scheme: Option<&Scheme>,
     report: &Report,
 ) -> Option<IdProof> {
-    let shape = table.table(report);
     let is_trusted = shape.trust_id.read(report).unwrap_or(false);
     let scheme = scheme?;
     let preset_id = preset.conventions.id.as_ref();
@@ -281,11 +281,6 @@ fn read_id_proof(
     let is_unsigned = preset.is_unsigned || shape.unsigned.read(report) == Some(true);
     if is_trusted || is_unsigned {
         return Some(IdProof::Trust);
-    }
-    // The first release went by the id alone. If this sender changes its bodies, binding them would
-    // deliver its retries again, so only the user can choose.
-    if !preset::is_id_of_a_provider(id) {
-        report.require(shape.trust_id.place, table.place, "trust_id", CHOOSE_TRUST);
     }
     Some(IdProof::Body)
 }

@@ -6,7 +6,6 @@ use super::WebhookShape;
 use super::conventions::Conventions;
 use super::signature::{self, Signature};
 use crate::config::report::{Mistakes, Report};
-use crate::providers::event_id::EventId;
 use crate::providers::signature::Provider;
 use crate::request::order::Cut;
 use crate::request::selector::Selector;
@@ -35,11 +34,4 @@ pub fn read(provider: Provider) -> Result<Preset, Mistakes> {
         payment: payment.unwrap_or_default(),
     };
     report.finish(Some(preset))
-}
-
-/// Whether some preset has this id, as it does when that preset was pasted into a config.
-pub fn is_id_of_a_provider(id: &EventId) -> bool {
-    let presets = Provider::ALL.iter().flat_map(|provider| read(*provider));
-    let mut known_ids = presets.filter_map(|preset| preset.conventions.id);
-    known_ids.any(|known| known.includes(id) && id.includes(&known))
 }

@@ -55,7 +55,7 @@ pub struct WebhookShape {
     /// Where the event's id is, or "none". The default is the provider's.
     pub id: List<IdPartShape>,
     /// Whether an id that is not signed marks a copy even if the body differs. Set it for a sender
-    /// that changes the body between attempts. It must be given with such an `id` of your own.
+    /// that changes the body between attempts.
     #[schemars(extend("default" = false))]
     pub trust_id: Setting<Boolean>,
     /// Where an event names its type, for operators to see. The default is the provider's, or "json:/type".
