@@ -15,7 +15,9 @@ fn numbered(number: usize) -> Id {
 }
 
 fn take_all(backlog: &mut Backlog, now: Timestamp) -> Vec<Id> {
-    std::iter::from_fn(|| backlog.take(now)).collect()
+    let taken = std::iter::from_fn(|| backlog.take(now));
+    // A backlog that gives one record again and again should fail its test, and not hang it.
+    taken.take(CAPACITY).collect()
 }
 
 /// The times at which a record is tried that stays unknown, and that may be released at `release_at`.
