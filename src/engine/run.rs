@@ -60,7 +60,11 @@ impl<S: Store, U: Upstream> Engine<S, U> {
         sink: &mut impl OutcomeSink,
     ) -> Outcome {
         let arrived = attempt.arrived;
-        if self.wave.is_under_way(arrived) && attempt.found.version().is_none() {
+        // Only a write is refused by a store that has lost data.
+        if self.wave.is_under_way(arrived)
+            && attempt.found.version().is_none()
+            && !self.repository.store.is_stopped()
+        {
             // This is only a better guess. After an error, the claim finds out what is wrong.
             let found = self.repository.read(attempt.id).await;
             attempt.found = found.unwrap_or(Found::Absent);

@@ -180,6 +180,10 @@ impl Store for AnyStore {
         self.shared.room.measured().level >= Level::Crowded
     }
 
+    fn is_stopped(&self) -> bool {
+        self.shared.markers.stop().is_some()
+    }
+
     async fn due(&self, list: List, until: Timestamp, after: Option<Entry>) -> Result<Page> {
         self.backend_for(list.kind())?.due(list, until, after).await
     }

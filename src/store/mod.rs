@@ -75,6 +75,11 @@ pub trait Store: Send + Sync + 'static {
         false
     }
 
+    /// Whether writes are refused until someone acts, as after a loss. Reads still work.
+    fn is_stopped(&self) -> bool {
+        false
+    }
+
     /// One page of the rows of `list` that are due by `until`, earliest first. `after` is the `next`
     /// of the page before.
     fn due(

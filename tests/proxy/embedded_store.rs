@@ -131,3 +131,17 @@ fn a_full_disk_forwards_nothing_and_forgets_nothing() {
     proxy.pay("new").send().ran(201);
     assert_eq!(site.backend.executions(), paid.len() + 2);
 }
+
+#[test]
+fn a_database_that_is_a_link_is_served_from_where_it_lies() {
+    let (site, mut proxy) = start(Store::Embedded, "");
+    let first = proxy.pay("k").send().ran(201);
+    proxy.stop();
+    let database = site.database_file();
+    std::fs::rename(&database, site.path("elsewhere.db")).unwrap();
+    std::os::unix::fs::symlink(site.path("elsewhere.db"), &database).unwrap();
+
+    let proxy = site.serve();
+    proxy.pay("k").send().replays(&first);
+    proxy.pay("other").send().ran(201);
+}

@@ -56,6 +56,8 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
         let id = slot.order;
         let mut found = repository.read::<Order>(id).await?;
         let mut round = Round::default();
+        // An order that is written often would never get its turn, if each conflict meant a new wait.
+        let mut kept_slot = None;
         while let Some(order) = found.value() {
             // After a delivery, the order is not due only because of this visit's own lease.
             if !round.has_tried_any() && !order.is_due(repository.now()) {
@@ -72,11 +74,15 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
             };
 
             let endpoint = Tenant::of(&event.queued.event.endpoint);
-            let waiting = self
-                .stop
-                .run_until_cancelled(slot.wait_to_deliver(endpoint));
-            let Some(delivery_slot) = waiting.await else {
-                break;
+            let delivery_slot = match kept_slot.take() {
+                Some(kept) => kept,
+                None => {
+                    let waiting = slot.wait_to_deliver(endpoint);
+                    let Some(freed) = self.stop.run_until_cancelled(waiting).await else {
+                        break;
+                    };
+                    freed
+                }
             };
             // An event that names no order has nothing to keep its place among, and its claim keeps
             // other workers away. For any other, this write shows that the plan still holds.
@@ -87,6 +93,7 @@ impl<S: Store, U: Upstream, E: Endpoints> DeliveryWorker<S, U, E> {
                     repository.write(id, found.version(), &leased).await?
                 {
                     found = current;
+                    kept_slot = Some(delivery_slot);
                     round.start_again();
                     continue;
                 }

@@ -91,7 +91,7 @@ impl Connections {
     fn connect(&mut self, files: Files) -> Result<&mut Open> {
         Space::new(self.folder()).make_room_to_open();
         let writer = files.connect_and_check(self.access)?;
-        let journal = Journal::take_over(self.folder(), &writer)
+        let journal = Journal::take_over(&writer)
             .map_err(|error| files::cannot_open(self.folder(), error))?;
         *self.reader.lock() = Some(files.connect()?);
         Ok(self.open.insert(Open {

@@ -5,12 +5,10 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::files::JOURNAL_FILE;
 use super::schema;
 
 /// How long a commit may stay unsynced when none follows that needs a sync.
@@ -29,10 +27,10 @@ pub struct Journal {
 
 impl Journal {
     /// Takes over the syncing of `connection`. SQLite keeps the file for as long as that is open.
-    pub fn take_over(folder: &Path, connection: &Connection) -> io::Result<Self> {
-        let file = File::options()
-            .write(true)
-            .open(folder.join(JOURNAL_FILE))?;
+    pub fn take_over(connection: &Connection) -> io::Result<Self> {
+        // The journal lies beside the file that SQLite has opened, which may be at the end of a link.
+        let database = connection.path().ok_or(io::ErrorKind::InvalidFilename)?;
+        let file = File::open(format!("{database}-wal"))?;
         connection
             .execute_batch("PRAGMA synchronous = NORMAL")
             .map_err(io::Error::other)?;
