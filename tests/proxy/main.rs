@@ -63,6 +63,7 @@ mod store_address;
 mod store_copy;
 mod store_copy_postgres;
 mod store_copy_redis;
+mod store_copy_support;
 mod store_full;
 mod store_guards;
 mod store_loss;

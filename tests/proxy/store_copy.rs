@@ -2,26 +2,11 @@
 
 use std::fs::{self, File};
 
+use crate::store_copy_support::{KEY, OTHER_KEY, database_in, insert_row};
 use crate::support::*;
 
 const OLD_SECRET: &str = "an-old-secret-that-is-long-enough-to-use";
 const NEW_SECRET: &str = "a-new-secret-that-is-long-enough-to-use";
-
-pub const KEY: &str = "key-of-the-first-payment";
-pub const OTHER_KEY: &str = "key-of-the-second-payment";
-
-pub fn database_in(site: &Site, folder: &str) -> rusqlite::Connection {
-    rusqlite::Connection::open(site.path(folder).join("onceward.db")).unwrap()
-}
-
-/// Adds a row to an embedded store. It is in no list, and is kept for ever.
-pub fn insert_row(database: &rusqlite::Connection, id: [u8; 23], bytes: &[u8]) {
-    let slot = [&id[..4], &id[19..]].concat().try_into().unwrap();
-    let checksum = crc32fast::hash(&[&id, bytes].concat());
-    let values = (i64::from_be_bytes(slot), &id[..], checksum, bytes);
-    let insert = "INSERT INTO rows (slot, id, version, checksum, bytes) VALUES (?, ?, -7, ?, ?)";
-    database.execute(insert, values).unwrap();
-}
 
 #[test]
 fn a_move_stops_a_running_proxy_and_its_payment_in_flight_is_not_sent_again() {

@@ -1,42 +1,26 @@
 //! `onceward store copy` to and from PostgreSQL.
 
-use std::time::Instant;
-
-use crate::store_copy::{KEY, OTHER_KEY, database_in};
-use crate::store_copy_redis::{add_rows, assert_same_rows};
+use crate::store_copy_support::{KEY, OTHER_KEY, assert_every_row_survives};
 use crate::support::*;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn every_row_survives_a_move_through_postgres() {
-    let (site, mut proxy) = start(Store::Embedded, WEBHOOK);
-    let first = proxy.pay(KEY).send().ran(201);
-    site.lose_answer(&proxy.pay(OTHER_KEY));
-    let parked = site.park(&proxy.event(json!({ "id": "evt_1" })));
     let postgres = PostgresSchema::new();
-    site.write("postgres.toml", postgres.as_store());
-    proxy.stop();
-    add_rows(&site);
-
-    // The move replaces a backup, which has rows that the source lacks.
-    site.run("store copy --to postgres.toml --backup");
-    postgres.sql(
-        r"INSERT INTO rows (id, version, bytes)
-        SELECT '\x01'::bytea || substr(sha256(int4send(n)), 1, 22), 1, '\x0100'
-        FROM generate_series(1, 1000) n",
-    );
-    let began = Instant::now();
-    site.run("store copy --to postgres.toml");
-    site.run("store copy --config postgres.toml --to last");
-    assert_same_rows(&site, "onceward-data", "last", began.elapsed());
-
-    let added = "DELETE FROM rows WHERE version = -7";
-    database_in(&site, "last").execute(added, []).unwrap();
-    let proxy = site.start(&format!("store.path = 'last'\n{WEBHOOK}"));
-    proxy.pay(KEY).send().replays(&first);
-    proxy.pay(OTHER_KEY).send().unknown();
-    assert_eq!(id_of(&site.wait_for_events("parked", 1)[0]), parked);
-    assert_eq!(site.backend.executions(), 3);
+    let moves = [
+        "store copy --to postgres.toml",
+        "store copy --config postgres.toml --to last",
+    ];
+    assert_every_row_survives(&moves, |site| {
+        site.write("postgres.toml", postgres.as_store());
+        // The move replaces a backup, which has rows that the source lacks.
+        site.run("store copy --to postgres.toml --backup");
+        postgres.sql(
+            r"INSERT INTO rows (id, version, bytes)
+            SELECT '\x01'::bytea || substr(sha256(int4send(n)), 1, 22), 1, '\x0100'
+            FROM generate_series(1, 1000) n",
+        );
+    });
 }
 
 #[test]
