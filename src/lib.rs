@@ -5,11 +5,11 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`cli`] | One file for each command |
-//! | [`tools`] | `verify` and `demo` |
+//! | [`tools`] | `verify`, `demo`, and the test events of `events send` |
 //! | [`proxy`] | The public listener. It prepares each request, runs the engine, and responds |
 //! | [`admin`] | The admin listener: health checks, metrics and the console |
 //! | [`operator`] | What operators can see and do, for the commands and the console alike |
-//! | [`history`] | Writes timelines, the index and the archive, in the background |
+//! | [`history`] | Writes timelines, the index, the archive and the totals, in the background |
 //! | [`engine`] | Loads a record, asks the rules, writes, and acts |
 //! | [`store`] | Conditional writes, and the stored formats |
 //! | [`upstream`] | Sends a request at most once |

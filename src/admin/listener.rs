@@ -166,10 +166,9 @@ async fn metrics(instance: &impl Instance) -> Response<Body> {
         audit_lines: status.audit_lines_dropped,
         history_notes: instance.recorder().dropped(),
     };
-    let metrics = instance.metrics();
-    match metrics.map(|metrics| metrics.encode(&gauges, dropped)) {
-        Some(Ok(text)) => response(StatusCode::OK, PROMETHEUS, text),
-        _ => response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, "no metrics\n"),
+    match instance.metrics().encode(&gauges, dropped) {
+        Ok(text) => response(StatusCode::OK, PROMETHEUS, text),
+        Err(_) => response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, "no metrics\n"),
     }
 }
 

@@ -25,7 +25,7 @@ pub trait Instance: Send + Sync + 'static {
 
     fn audit(&self) -> &Audit;
 
-    fn metrics(&self) -> Option<&Metrics>;
+    fn metrics(&self) -> &Metrics;
 
     fn recorder(&self) -> &Recorder;
 

@@ -1,4 +1,4 @@
-//! What `find`, `records`, `events` and `orders` share: opening the store, their flags, and printing.
+//! What operators' commands share: opening the store, their flags, and printing.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::config_args::{FileArgs, StoreArgs};
 use super::selection::{Paging, Selection, Subject};
 use super::{Failure, bulk, print, table};
-use crate::config::Sources;
+use crate::config::{OperatorSettings, Sources};
 use crate::operator::{
     Content, Filter, Mode, Operator, OperatorError, View, author, parse_order_effect,
 };
@@ -88,7 +88,11 @@ impl OpenStore {
     }
 
     pub async fn open_as_it_is(args: OperatorArgs) -> Result<Self, Failure> {
-        let (settings, order_states, log) = args.sources().load_store()?;
+        let OperatorSettings {
+            store: settings,
+            order_states,
+            log,
+        } = args.sources().load_for_operator()?;
         let store = StoreFactory::new(&settings, Access::Operate)?;
         store.check(&settings.secrets).await?;
 
@@ -186,8 +190,7 @@ impl OpenStore {
 
     pub fn print_one(&self, view: &impl Serialize) -> Result<ExitCode, Failure> {
         if self.json {
-            let json = serde_json::to_string(view)?;
-            return print(format!("{}\n", printable_json(&json)));
+            return print_json(view);
         }
         print(table::of_members(serde_json::to_value(view)?))
     }
@@ -204,6 +207,12 @@ impl OpenStore {
         eprintln!("{} in all: {}.", views.len(), table::counts(kinds));
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Prints one line of JSON.
+pub fn print_json(value: &impl Serialize) -> Result<ExitCode, Failure> {
+    let json = serde_json::to_string(value)?;
+    print(format!("{}\n", printable_json(&json)))
 }
 
 pub fn note_dry_run(mode: Mode) {

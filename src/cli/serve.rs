@@ -3,12 +3,12 @@
 use std::io;
 use std::process::ExitCode;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
 use super::config_args::ConfigArgs;
 use crate::config::Sources;
-use crate::proxy::{Drained, Server};
+use crate::proxy::{Drained, Server, StopSignals};
 use crate::telemetry::{start_diagnostics, trace};
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Failure> {
     let _diagnostics = start_diagnostics(settings.log.is_json(&io::stderr()), settings.log.level);
     let exporter = trace::start();
     let mut hangup = signal(SignalKind::hangup())?;
-    let mut stop = StopSignals::listen()?;
+    let mut stop = StopSignals::install()?;
 
     let upstream = settings.routes.default.target.to_string();
     let store = settings.store.location.to_string();
@@ -68,27 +68,5 @@ pub async fn run(args: Args) -> Result<ExitCode, Failure> {
     match drained {
         Drained::Fully => Ok(ExitCode::SUCCESS),
         Drained::Partly => Ok(ExitCode::FAILURE),
-    }
-}
-
-/// SIGTERM and SIGINT, which mean the same.
-struct StopSignals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl StopSignals {
-    fn listen() -> io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-
-    async fn next(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
     }
 }

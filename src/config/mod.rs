@@ -37,6 +37,8 @@ mod unknown;
 mod upstream;
 mod webhook;
 
+use std::sync::Arc;
+
 pub use self::admin::Admin;
 pub use self::choice::name_of;
 pub use self::client::{AuthUrl, ClientRules, Issuer, Jwt, JwtKeys};
@@ -48,13 +50,13 @@ pub use self::report::Mistakes;
 pub use self::route::{Mode, Routes, Rule};
 pub use self::schema::{schema, setting_names};
 pub use self::server::Server;
-pub use self::sources::Sources;
+pub use self::sources::{OperatorSettings, Sources};
 pub use self::store::{
     Durability, Location, PostgresServer, PostgresSettings, RedisServer, RedisSettings,
     StoreSettings, Topology,
 };
-pub use self::upstream::{Address, AddressError, Target, Url};
-pub use self::webhook::{Endpoint, EventId};
+pub use self::upstream::{Address, Target, Url};
+pub use self::webhook::Endpoint;
 use crate::request::naming::NamingRules;
 use crate::rules::policy::QueuePolicy;
 
@@ -73,4 +75,13 @@ pub struct Settings {
     pub order_states: Vec<String>,
     pub admin: Admin,
     pub log: Log,
+}
+
+impl Settings {
+    /// The upstream of each route and webhook. One that several of them share comes several times.
+    pub fn targets(&self) -> impl Iterator<Item = &Arc<Target>> {
+        let of_routes = self.routes.all().map(|rule| &rule.target);
+        let of_webhooks = self.webhooks.iter().map(|endpoint| &endpoint.target);
+        of_routes.chain(of_webhooks)
+    }
 }

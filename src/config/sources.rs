@@ -26,6 +26,13 @@ pub struct Sources {
     pub durability: Option<String>,
 }
 
+/// The part of a config that operators' commands use.
+pub struct OperatorSettings {
+    pub store: StoreSettings,
+    pub order_states: Vec<String>,
+    pub log: Log,
+}
+
 #[derive(Debug, thiserror::Error)]
 enum FileError {
     #[error("is larger than 4 MiB, so it is hardly a config file; check --config")]
@@ -51,13 +58,16 @@ impl Sources {
     }
 
     /// Loads only what operators' commands use, so that they need none of the other secrets.
-    /// The list holds the states of an order.
-    pub fn load_store(&self) -> Result<(StoreSettings, Vec<String>, Log), Mistakes> {
+    pub fn load_for_operator(&self) -> Result<OperatorSettings, Mistakes> {
         self.validate(&self.file_text()?, |file, report| {
             let store = store::read(&file.store, &file.store_flag, &file.listen, report);
             let orders = order::read_orders(&file.orders, report);
             let log = log::read(&file.log, report);
-            Some((store?, orders.states.to_vec(), log))
+            Some(OperatorSettings {
+                store: store?,
+                order_states: orders.states.to_vec(),
+                log,
+            })
         })
     }
 

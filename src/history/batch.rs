@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{add_steps, revise};
+use super::{add_steps, revise, timeline_of};
 use crate::limiter::Permit;
-use crate::rules::id::{Id, Kind};
+use crate::rules::id::Id;
 use crate::rules::index::{Archived, Index, IndexEntry, RowNames};
 use crate::rules::timeline::Step;
 use crate::rules::work::Event;
@@ -54,10 +54,7 @@ pub fn by_row(notes: Vec<Note>, names: RowNames) -> Vec<Change> {
                 step,
                 keep_for,
             } => {
-                let row = match subject.kind() {
-                    Kind::Order => names.order_timeline(subject),
-                    _ => names.key_timeline(subject.key_prefix()),
-                };
+                let row = timeline_of(subject, names);
                 timelines.entry(row).or_default().push((step, keep_for));
             }
             Note::Value { value, entry } => {

@@ -10,7 +10,8 @@ mod recorder;
 use std::time::Duration;
 
 pub use self::recorder::Recorder;
-use crate::rules::id::Id;
+use crate::rules::id::{Id, Kind};
+use crate::rules::index::RowNames;
 use crate::rules::timeline::{Step, Timeline};
 use crate::rules::version::Found;
 use crate::store::format::Stored;
@@ -18,6 +19,14 @@ use crate::store::{Fault, Repository, Result, Store, Written};
 
 /// How often a row of history is tried while other instances keep changing it.
 const MAX_TRIES: usize = 16;
+
+/// The id of the timeline that holds the steps of an order, a record or an event.
+pub fn timeline_of(subject: Id, names: RowNames) -> Id {
+    match subject.kind() {
+        Kind::Order => names.order_timeline(subject),
+        _ => names.key_timeline(subject.key_prefix()),
+    }
+}
 
 /// Adds steps to a timeline, each with the time for which it is to be kept.
 pub async fn add_steps<S: Store>(

@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 
 pub use self::origin::{Origin, OriginError, Stream};
-pub use self::tls::{Identity, TlsError, client_tls, server_tls};
+pub use self::tls::{Identity, client_tls, server_tls};
 
 /// The pause after a failure to accept, which keeps the loop from spinning and flooding the log.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(200);

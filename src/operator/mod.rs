@@ -21,14 +21,14 @@ mod view;
 use tokio::sync::OnceCell;
 
 pub use self::act::{Acted, Mode};
-pub use self::browse::{Attention, Backlog, InvalidPosition, Listed, Position};
+pub use self::browse::{InvalidPosition, Position};
 pub use self::bulk::{Applied, Job, Report};
 pub use self::copy::{Copied, CopyObserver, StoreCopy};
 pub use self::filter::{Filter, InvalidFilter, Statuses, listed_state, parse_text, parse_time};
-pub use self::orders::{OrderRef, ShownOrder, UnlistedState};
+pub use self::orders::{OrderRef, UnlistedState};
 pub use self::search::Results;
-pub use self::select::{InvalidDigest, Selected, SelectionDigest};
-pub use self::show::{Content, Shown};
+pub use self::select::SelectionDigest;
+pub use self::show::Content;
 pub use self::steps::StepView;
 pub use self::verdict_json::{InvalidVerdict, WrittenVerdict, parse_order_effect};
 pub use self::view::{OrderView, View};

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::view::{as_text, as_text_if_any};
 use super::{Operator, View};
-use crate::history::add_steps;
+use crate::history::{add_steps, timeline_of};
 use crate::rules::history::RuleHistory;
-use crate::rules::id::{Id, Kind};
+use crate::rules::id::Id;
 use crate::rules::index::RowNames;
 use crate::rules::retention::UNSETTLED;
 use crate::rules::time::Timestamp;
@@ -141,10 +141,7 @@ impl<S: Store> Operator<'_, S> {
             Ok(names) => names,
             Err(error) => return self.repository.log_error("store who has acted", &error),
         };
-        let timelines = subjects.iter().map(|subject| match subject.kind() {
-            Kind::Order => names.order_timeline(*subject),
-            _ => names.key_timeline(subject.key_prefix()),
-        });
+        let timelines = subjects.iter().map(|subject| timeline_of(*subject, names));
         join_all(timelines.map(|id| self.add_to(id, step.clone()))).await;
     }
 

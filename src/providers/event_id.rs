@@ -19,7 +19,7 @@ pub enum EventId {
     Parts(Vec<IdPart>),
     /// In [`Verified::id`].
     FromScheme,
-    /// Events have none, so they are only serialised.
+    /// Events have none. Equal ones run one at a time, and none is taken for a copy.
     None,
 }
 

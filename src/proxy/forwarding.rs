@@ -6,12 +6,12 @@ use http::header::{COOKIE, EXPECT, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Version};
 
 use crate::config::Target;
-use crate::request::headers::{append_to_list, merge, strip_hop_by_hop};
+use crate::request::headers::{
+    FORWARDED_HOST, FORWARDED_PROTO, append_to_list, merge, strip_hop_by_hop,
+};
 use crate::rules::id::Digest;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// The other end of a connection.
 #[derive(Clone)]

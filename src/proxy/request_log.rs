@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hex::FromHex;
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, StatusCode};
 
 use super::state::Worker;
 use crate::engine::{Outcome, OutcomeSink};
@@ -16,10 +16,8 @@ use crate::rules::time::Timestamp;
 use crate::rules::timeline::{Actor, REFUSAL_BYTES, Step};
 use crate::rules::work::Work;
 use crate::store::Store;
-use crate::telemetry::trace::{Ending, Span};
+use crate::telemetry::trace::{Ending, Span, TRACEPARENT};
 use crate::telemetry::{Label, Line, Meter, Tally};
-
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 /// Gathers facts as a request goes through the pipeline, and reports them when it is closed.
 #[derive(Clone)]

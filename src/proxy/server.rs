@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::cases::ConfiguredCases;
 use super::companion::Companion;
 use super::endpoints::ConfiguredEndpoints;
+use super::instance::RunningInstance;
 use super::state::{Process, Worker, capacity};
 use super::workers::Workers;
 use super::{bookkeeping, monitor, room};
@@ -128,12 +129,19 @@ impl Server {
         server
             .lasting_tasks
             .spawn(bookkeeping::run(own_worker.clone()));
-        if let Some(listener) = admin_listener {
+        // A process has metrics exactly if it has an admin listener.
+        if let Some(listener) = admin_listener
+            && let Some(metrics) = server.process.metrics.clone()
+        {
             server.admin_address = Some(listener.local_addr()?);
             let connections = capacity(&server.process.settings()).admin_connections;
+            let instance = Arc::new(RunningInstance {
+                worker: own_worker,
+                metrics,
+            });
             server
                 .lasting_tasks
-                .spawn(crate::admin::listen(listener, own_worker, connections));
+                .spawn(crate::admin::listen(listener, instance, connections));
         }
         Ok(server)
     }

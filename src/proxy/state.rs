@@ -1,7 +1,7 @@
 //! What requests share: the process's limits and outputs, the config in force, and each worker's engine.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
@@ -11,7 +11,6 @@ use tokio::time::timeout;
 
 use super::identity::Identity;
 use super::retries::RetryLimiter;
-use crate::admin::{Instance, Status};
 use crate::config::Settings;
 use crate::engine::{self, Engine};
 use crate::history::Recorder;
@@ -20,9 +19,9 @@ use crate::providers::signature::Certificate;
 use crate::request::naming::KnownRules;
 use crate::rules::descriptors::{Capacity, Demand};
 use crate::store::history::{self, Occasion};
-use crate::store::{AnyStore, Repository, StoreFactory};
+use crate::store::{AnyStore, StoreFactory};
 use crate::telemetry::{Audit, Meter, Metrics, Output};
-use crate::upstream::{Closes, Pool, PoolLimits, UpstreamHealth};
+use crate::upstream::{Closes, Pool, PoolLimits};
 
 /// How long a refresh of the rules waits for its turn. After that, the rules that are known stay.
 const REFRESH_WAIT: Duration = Duration::from_secs(2);
@@ -51,7 +50,7 @@ pub struct Process {
     pub metrics: Option<Arc<Metrics>>,
     pub recorder: Recorder,
     pub audit: Audit,
-    audit_output: Option<Output>,
+    pub audit_output: Option<Output>,
     pub store_up: AtomicBool,
     pub draining: AtomicBool,
 }
@@ -234,51 +233,5 @@ impl Worker {
             process: process.clone(),
             engine: Engine::new(repository, pool, process.engines.clone()),
         })
-    }
-}
-
-impl Instance for Worker {
-    fn settings(&self) -> Arc<Settings> {
-        self.process.settings()
-    }
-
-    fn repository(&self) -> &Repository<AnyStore> {
-        &self.engine.repository
-    }
-
-    fn audit(&self) -> &Audit {
-        &self.process.audit
-    }
-
-    fn metrics(&self) -> Option<&Metrics> {
-        self.process.metrics.as_deref()
-    }
-
-    fn recorder(&self) -> &Recorder {
-        &self.process.recorder
-    }
-
-    fn upstreams(&self) -> Vec<UpstreamHealth> {
-        self.process.engines.upstreams()
-    }
-
-    fn status(&self) -> Status {
-        let process = &self.process;
-        let settings = process.settings();
-        let of_routes = settings.routes.all().map(|rule| &rule.target);
-        let of_webhooks = settings.webhooks.iter().map(|endpoint| &endpoint.target);
-        let upstreams = of_routes.chain(of_webhooks);
-        Status {
-            open_breakers: self.engine.upstream.open_breakers(upstreams),
-            draining: process.draining.load(Relaxed),
-            has_reached_store: process.store.has_passed_check(),
-            store_up: process.store_up.load(Relaxed) && !process.store.is_stalled(),
-            store_lost: process.store.has_lost_data(),
-            store_room: process.store.room(),
-            in_flight: process.engines.in_flight.used(),
-            requests: process.requests.used(),
-            connections: process.connections.used(),
-            audit_lines_dropped: process.audit_output.as_ref().map_or(0, Output::dropped),
-        }
     }
 }

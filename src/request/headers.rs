@@ -6,6 +6,10 @@ use smallvec::SmallVec;
 /// Marks an answer that comes from the store.
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
+/// In these a balancer passes on the scheme and the host that the client asked for.
+pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
 /// The comma-separated words of every header of that name.
 pub fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     headers

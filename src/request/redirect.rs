@@ -3,18 +3,17 @@
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use super::fingerprint::fingerprint;
+use super::headers::FORWARDED_PROTO;
 use super::naming::public_host;
 use super::path::Path;
 use super::selector::Message;
 use crate::rules::id::{Digest, Hasher};
 use crate::rules::redirect::{Destination, Redirect};
-
-const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// Stands in for the host of a request that names none. Nothing is ever sent to it.
 const NO_HOST: &str = "host.invalid";

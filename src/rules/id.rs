@@ -80,7 +80,7 @@ pub struct InvalidId(String);
 impl Id {
     pub const LEN: usize = Self::PREFIX_LEN + size_of::<Digest>();
     /// The length of the part that does not depend on the owner.
-    pub const PREFIX_LEN: usize = 7;
+    const PREFIX_LEN: usize = 7;
     /// The row that ties a store to its secret and its client rules.
     pub const HEADER: Self = Self([Kind::Meta as u8; Self::LEN]);
     /// The row that holds the rules which the store remembers.

@@ -33,6 +33,7 @@
 //! | [`clock_jump`] | The wall clock has jumped. Which time may rows expire by? |
 //! | [`capacity`] | The store is filling up. What does it stop taking? |
 //! | [`marker`] | Does the store still hold all that it was given? |
+//! | [`copy`] | May this store be moved or backed up to that one? |
 //! | [`switchover`] | A replica of the store is missing. May its primary still be written to? |
 //!
 //! The other files hold the types that those functions take and return.

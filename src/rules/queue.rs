@@ -13,7 +13,7 @@ use super::work::{QueuedEvent, Work};
 
 /// The most events that one order may have waiting. It is far above any real order's, and is there
 /// because each new event rewrites the list.
-pub const MAX_EVENTS_PER_ORDER: usize = 4096;
+const MAX_EVENTS_PER_ORDER: usize = 4096;
 
 /// How long other workers keep away from an order whose event is being delivered. Safety never rests
 /// on this, since each event is claimed like any request.
@@ -27,7 +27,7 @@ pub const SELDOM: Duration = Duration::from_mins(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Last,
-    /// For an event that an operator redelivers, since it came before those that are waiting.
+    /// For an event that an operator or a lookup puts back, since it came before those that are waiting.
     First,
     /// Like `Last`, for an event whose next delivery has been brought forward.
     Due,

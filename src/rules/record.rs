@@ -39,7 +39,7 @@ pub enum Record {
         work: Work,
         deadline: Timestamp,
     },
-    /// The request may have been sent. Its owner sends nothing, and waits for nothing, past `deadline`.
+    /// The request may have been sent. Its owner sends nothing past `deadline`, and its outcome is then unknown.
     Running {
         work: Work,
         deadline: Timestamp,
@@ -101,7 +101,7 @@ pub struct Done {
 }
 
 impl Done {
-    /// The record with all of its content dropped. What shuts its key and moves its order stays.
+    /// The record with all of its content dropped. What blocks its key and moves its order stays.
     pub fn erased(&self) -> Self {
         Self {
             answer: None,

@@ -18,7 +18,7 @@ use super::retention::longest_life;
 use super::time::Timestamp;
 
 /// How many variants an event may have beside its first. An upgrade needs one.
-pub const MAX_FURTHER: usize = 3;
+const MAX_FURTHER: usize = 3;
 
 /// Short hashes of a copy's API version, which is signed, and of its query, which is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

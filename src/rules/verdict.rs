@@ -41,7 +41,7 @@ pub enum Action {
     Redeliver,
     /// The event counts as handled, and its bytes are dropped.
     Discard,
-    /// What is done loses its content, and its key stays shut.
+    /// What is done loses its content, and its key stays blocked.
     Erase,
 }
 

@@ -10,7 +10,6 @@ use crate::config::Settings;
 use crate::rules::fleet::{Admission, Fleet, LEASE, Service};
 use crate::rules::id::Id;
 use crate::rules::time::format_duration;
-use crate::rules::version::Found;
 
 /// How long proxies get to renew their leases after an outage. Each tries once a second.
 const RENEWAL_GRACE: Duration = Duration::from_secs(5);
@@ -40,7 +39,10 @@ impl Membership {
         let service = service_of(settings);
         let mut has_waited = false;
         loop {
-            let fleet = fleet_in(&repository.read(Id::FLEET).await?);
+            let fleet = repository
+                .read::<Fleet>(Id::FLEET)
+                .await?
+                .value_or_default();
             match fleet.admit(self.instance, &service, repository.now()) {
                 Admission::Refuse(other) => return Err(refusal(&other)),
                 Admission::AdmitUnlessRenewed if !has_waited => {
@@ -62,8 +64,8 @@ impl Membership {
     ) -> Result<()> {
         let service = service_of(settings);
         loop {
-            let found = repository.read(Id::FLEET).await?;
-            let fleet = fleet_in(&found);
+            let found = repository.read::<Fleet>(Id::FLEET).await?;
+            let fleet = found.value_or_default();
             if let Admission::Refuse(other) = fleet.admit(self.instance, &service, repository.now())
             {
                 return Err(refusal(&other));
@@ -102,9 +104,9 @@ impl Membership {
         when: When,
     ) -> Result<()> {
         let service = service_of(settings);
-        let found = repository.read(Id::FLEET).await?;
+        let found = repository.read::<Fleet>(Id::FLEET).await?;
         let update = repository.update(Id::FLEET, found, |found| {
-            let fleet = fleet_in(found);
+            let fleet = found.value_or_default();
             let now = repository.now();
             if when == When::Due && !fleet.needs_renewal(self.instance, &service, now) {
                 return None;
@@ -125,14 +127,8 @@ impl Membership {
     }
 }
 
-fn fleet_in(found: &Found<Fleet>) -> Fleet {
-    found.value().cloned().unwrap_or_default()
-}
-
 fn service_of(settings: &Settings) -> Service {
-    let of_routes = settings.routes.all().map(|rule| &rule.target);
-    let of_webhooks = settings.webhooks.iter().map(|endpoint| &endpoint.target);
-    let urls = of_routes.chain(of_webhooks).flat_map(|target| &target.urls);
+    let urls = settings.targets().flat_map(|target| &target.urls);
     let mut upstreams: Vec<String> = urls
         .map(|url| url.to_string().to_ascii_lowercase())
         .collect();

@@ -36,7 +36,6 @@ pub use self::factory::{Access, StoreFactory};
 pub use self::hand_over::HandOver;
 pub use self::repository::{Repository, Written};
 pub use self::room::Measured;
-pub use self::trial::Unverified;
 use crate::rules::id::Id;
 pub use crate::rules::retention::List;
 use crate::rules::time::Timestamp;

@@ -13,7 +13,7 @@ use crate::rules::time::Timestamp;
 use crate::rules::version::{Found, Version};
 use crate::telemetry::trace::{self, Operation};
 
-/// Reads and writes records and orders.
+/// Reads and writes records, orders and every other [`Stored`] value.
 ///
 /// Every write is conditional. A caller reads a value or guesses that there is none, works out the
 /// next one, and writes it over the version that it saw. If someone else came first, the write

@@ -90,10 +90,7 @@ impl Default for Services {
 impl Services {
     /// The upstreams that have been used lately.
     pub fn health(&self) -> Vec<UpstreamHealth> {
-        let services = self
-            .by_target
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let services = self.lock();
         let now = Instant::now().into_std();
         let used = services.values().filter(|service| is_in_use(service));
         used.map(|service| UpstreamHealth {
@@ -104,10 +101,7 @@ impl Services {
     }
 
     pub(super) fn of(&self, target: &Target) -> Arc<Service> {
-        let mut services = self
-            .by_target
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut services = self.lock();
         if let Some(service) = services.get(&target.id) {
             return service.clone();
         }
@@ -119,13 +113,16 @@ impl Services {
 
     pub(super) fn open_breakers(&self, targets: &BTreeSet<Digest>) -> usize {
         let now = Instant::now().into_std();
-        let services = self
-            .by_target
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let services = self.lock();
         let used = targets.iter().filter_map(|id| services.get(id));
         used.filter(|service| service.lock().breaker.is_open(now))
             .count()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Digest, Arc<Service>>> {
+        self.by_target
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -133,15 +133,15 @@ fn operators_commands_need_only_the_store_the_orders_and_the_log() {
         file: Some(file.clone()),
         ..Sources::default()
     };
-    let (store, states, log) = sources.load_store().unwrap();
-    assert_eq!(store.secrets, [secret]);
+    let settings = sources.load_for_operator().unwrap();
+    assert_eq!(settings.store.secrets, [secret]);
     let beside_the_file = Location::Embedded(folder.path().join("onceward-data"));
-    assert!(store.location.is_same(&beside_the_file));
-    assert_eq!(states, ["paid"]);
-    assert!(!log.audit);
+    assert!(settings.store.location.is_same(&beside_the_file));
+    assert_eq!(settings.order_states, ["paid"]);
+    assert!(!settings.log.audit);
 
     fs::write(&file, "store.pth = 'data'").unwrap();
-    let mistakes = sources.load_store().err().unwrap().to_string();
+    let mistakes = sources.load_for_operator().err().unwrap().to_string();
     assert!(mistakes.contains("did you mean `path`?"), "{mistakes}");
 }
 

@@ -29,11 +29,10 @@ pub async fn summary(instance: &impl Instance, operator: &Operator<'_>) -> Value
             json!({ "store_up": false })
         }
     };
-    if let Some(metrics) = instance.metrics() {
-        metrics.sample(operator.repository.now());
-        summary["outcomes"] = json!(metrics.outcomes());
-        summary["minutes"] = json!(metrics.minutes());
-    }
+    let metrics = instance.metrics();
+    metrics.sample(operator.repository.now());
+    summary["outcomes"] = json!(metrics.outcomes());
+    summary["minutes"] = json!(metrics.minutes());
     summary
 }
 
@@ -69,10 +68,10 @@ async fn add_history(
     operator: &Operator<'_>,
 ) -> Result<(), StoreError> {
     overview["actions"] = json!(operator.latest_actions(ACTIONS_SHOWN).await?);
-    if let Some(metrics) = instance.metrics() {
-        let stored = instance.recorder().totals(operator.repository, metrics);
-        overview["totals"] = totals(stored.await?);
-    }
+    let stored = instance
+        .recorder()
+        .totals(operator.repository, instance.metrics());
+    overview["totals"] = totals(stored.await?);
     Ok(())
 }
 

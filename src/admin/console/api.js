@@ -4,7 +4,6 @@ import { printable } from "./dom.js";
 import { session } from "./session.js";
 
 export const UNAUTHORIZED = 401;
-export const NOT_FOUND = 404;
 export const NEEDS_FORCE = 409;
 export const HAS_CHANGED = 412;
 

@@ -9,10 +9,9 @@ use serde_json::json;
 
 use self::progress::Progress;
 use self::target::Target;
-use super::operator::OperatorArgs;
+use super::operator::{OperatorArgs, print_json};
 use super::{Failure, print};
 use crate::operator::{Copied, StoreCopy};
-use crate::request::text::printable_json;
 use crate::rules::copy::Plan;
 
 #[derive(clap::Args)]
@@ -27,7 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(operator: OperatorArgs, args: Args) -> Result<ExitCode, Failure> {
-    let (source, _, _) = operator.sources().load_store()?;
+    let source = operator.sources().load_for_operator()?.store;
     let target = Target::read(&args.to, &source)?;
     let copy = StoreCopy::open(&source, &target.settings).await?;
 
@@ -42,7 +41,7 @@ pub async fn run(operator: OperatorArgs, args: Args) -> Result<ExitCode, Failure
             "backup": copied.plan == Plan::Backup,
             "to": target.settings.location.to_string(),
         });
-        return print(format!("{}\n", printable_json(&result.to_string())));
+        return print_json(&result);
     }
     print(summary(&copied, &target))
 }

@@ -47,7 +47,7 @@ impl Target {
             Form::ConfigFile(file) => sources.file = Some(file.clone()),
             Form::Folder(_) | Form::Url { .. } => sources.store = Some(to.to_owned()),
         }
-        let (mut settings, _, _) = sources.load_store().map_err(about_to_flag)?;
+        let mut settings = sources.load_for_operator().map_err(about_to_flag)?.store;
 
         if let Form::Url { .. } = form
             && let Location::Redis(target) = &mut settings.location

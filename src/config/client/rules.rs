@@ -29,7 +29,7 @@ pub struct AuthUrl {
 }
 
 impl ClientRules {
-    /// The digest that the store's marker holds, and that `accept_rules` names.
+    /// The digest that the store's header holds, and that `accept_rules` names.
     pub fn digest(&self) -> String {
         digest(&self.naming, &self.first_release_scope)
     }

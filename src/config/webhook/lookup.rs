@@ -2,11 +2,11 @@
 
 use http::HeaderMap;
 
-use super::EventId;
 use super::credentials::is_credential;
 use crate::config::ClientRules;
 use crate::config::lookup::LookupReader;
 use crate::config::report::Report;
+use crate::providers::event_id::EventId;
 use crate::request::lookup::{Asker, Lookup};
 use crate::request::selector::Selector;
 

@@ -27,7 +27,7 @@ use super::report::Report;
 use super::route::{DEFAULT_WAIT, Mode, read_pattern};
 use super::setting::{List, Setting};
 use super::upstream::{Target, Upstream};
-pub use crate::providers::event_id::EventId;
+use crate::providers::event_id::EventId;
 use crate::providers::signature::{Method, Provider, Scheme};
 use crate::request::answer::compose;
 use crate::request::condition::Condition;

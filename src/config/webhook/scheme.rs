@@ -15,7 +15,7 @@ use crate::providers::signature::{
 };
 
 /// What Stripe's and Standard Webhooks' own libraries allow.
-pub const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
+const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
 
 /// Takes the `signature` out of `preset`. `tolerance` is the config's, or else the preset's.
 pub fn read(
@@ -35,6 +35,7 @@ pub fn read(
     let settings = SigningSettings::of(shape, provider.method, preset);
     let why = format!("has no effect with provider = {:?}", provider.name);
     report.forbid(&settings.unused, &why);
+    let tolerance = tolerance.unwrap_or(DEFAULT_TOLERANCE);
     let signature = preset.signature.take();
     if is_unsigned || preset.is_unsigned {
         for place in settings.used {
@@ -124,7 +125,7 @@ fn read_own(table: &Setting<WebhookShape>, report: &Report) -> Option<Signature>
 fn read_described(
     table: &Setting<WebhookShape>,
     signature: Signature,
-    tolerance: Option<Duration>,
+    tolerance: Duration,
     report: &Report,
 ) -> Option<Scheme> {
     let keys = read_keys(table, &signature.secret, report);
@@ -133,7 +134,6 @@ fn read_described(
     if recipe.signs_url() {
         public_url = read_public_url(table, report)?;
     }
-    let tolerance = tolerance.unwrap_or(DEFAULT_TOLERANCE);
     Some(Scheme::described(recipe, &keys?, tolerance, public_url))
 }
 
@@ -192,7 +192,7 @@ fn read_public_url(table: &Setting<WebhookShape>, report: &Report) -> Option<Str
 
 fn read_paypal(
     table: &Setting<WebhookShape>,
-    tolerance: Option<Duration>,
+    tolerance: Duration,
     report: &Report,
 ) -> Option<Paypal> {
     let shape = table.table(report);

@@ -41,7 +41,7 @@ impl Adyen {
         let (items, document) = match format {
             Format::Form => (
                 vec![Item::of_form(&event)?],
-                fields::document(form_as_json(&event)),
+                Some(fields::document(form_as_json(&event))),
             ),
             Format::Json if event.has("notificationItems") => (Item::all_of_json(&event)?, None),
             Format::Json if header.is_none() && self.keys.is_some() => {

@@ -160,8 +160,8 @@ fn could_be_read_as(spelling: &str, name: &str) -> bool {
     letters(spelling).eq(letters(name)) || letters(stem).eq(letters(name))
 }
 
-pub fn document(json: Value) -> Option<Bytes> {
-    Some(json.to_string().into())
+pub fn document(json: Value) -> Bytes {
+    json.to_string().into()
 }
 
 impl<'a> Deserialize<'a> for Fields<'a> {

@@ -28,7 +28,7 @@ use self::adyen::Adyen;
 use self::described::Described;
 use self::mac::Keys;
 pub use self::mac::{Algorithm, Encoding, content_id};
-pub use self::message::{MessageError, SignedMessage};
+pub use self::message::SignedMessage;
 pub use self::paypal::{Certificate, CertificateHost, Paypal, Trust};
 pub use self::provider::{Method, Provider};
 pub use self::recipe::Recipe;

@@ -47,8 +47,8 @@ fn public_key(pem: &[u8]) -> Option<ParsedPublicKey> {
 pub struct Paypal {
     pub webhook_id: String,
     pub trust: Trust,
-    /// None unless configured: PayPal does not promise that a retry is signed afresh.
-    pub tolerance: Option<Duration>,
+    /// It must cover PayPal's retries, since PayPal does not promise to sign one afresh.
+    pub tolerance: Duration,
 }
 
 /// Where the signing certificate comes from.
@@ -160,12 +160,10 @@ impl Paypal {
                  and that nothing before the proxy changes the request.",
             ));
         }
-        if let Some(tolerance) = self.tolerance {
-            check_age(unix_seconds(time)?, now_secs, tolerance)?;
-        }
+        check_age(unix_seconds(time)?, now_secs, self.tolerance)?;
         // Anyone can make another body with the same CRC32.
         Ok(Verified {
-            weak_signature: Some(WeakSignature::of(message.as_bytes(), self.tolerance)),
+            weak_signature: Some(WeakSignature::of(message.as_bytes(), Some(self.tolerance))),
             ..Verified::default()
         })
     }

@@ -91,7 +91,7 @@ impl Redsys {
         // apart.
         Ok(Verified {
             id: Some(vec![order, mac::content_id(&json)]),
-            document: fields::document(parameters.into()),
+            document: Some(fields::document(parameters.into())),
             weak_signature: None,
         })
     }

@@ -3,16 +3,14 @@
 
 use std::cell::OnceCell;
 
+use http::Method;
 use http::request::Parts;
-use http::{HeaderName, Method};
 
 use crate::config::{Endpoint, Mode, Rule, Settings};
-use crate::request::headers::tokens;
+use crate::request::headers::{FORWARDED_HOST, tokens};
 use crate::request::naming::RouteMatch;
 use crate::request::path::{LoosePath, Path, Pattern, Suffixes, host_of, loose_fields};
 use crate::rules::problem::{Code, Problem};
-
-const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// The query fields with which senders check that an endpoint exists. They hold no event.
 const HANDSHAKE_FIELDS: [&str; 7] = [

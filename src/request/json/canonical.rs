@@ -158,7 +158,7 @@ struct Ignored<'p>(SmallVec<[&'p [String]; 2]>);
 
 impl<'p> Ignored<'p> {
     fn new(pointers: &[&'p Pointer]) -> Self {
-        Self(pointers.iter().map(|pointer| pointer.steps()).collect())
+        Self(pointers.iter().map(|pointer| &pointer.steps[..]).collect())
     }
 
     /// Follows the pointers one step down, into a member or item of the current value.

@@ -39,10 +39,6 @@ impl Pointer {
         }
     }
 
-    pub(super) fn steps(&self) -> &[String] {
-        &self.steps
-    }
-
     /// Calls `found` with the text of each value at this pointer. There are several if a member on
     /// the way is repeated.
     pub fn find<'a>(

@@ -15,7 +15,7 @@ use http::{HeaderMap, HeaderName, StatusCode};
 pub use self::inquiry::Inquiry;
 pub use self::proof::Unproven;
 pub use self::reading::Reading;
-pub use self::template::{Template, TemplateError};
+pub use self::template::Template;
 use super::condition::Condition;
 use super::json::Pointer;
 use super::selector::Selector;

@@ -5,12 +5,11 @@ use std::net::IpAddr;
 use http::header::{COOKIE, HOST};
 use http::{HeaderMap, HeaderName};
 
+use crate::request::headers::FORWARDED_HOST;
 use crate::request::selector::Selector;
 use crate::request::text::split_at_first;
 use crate::rules::digest::{self, Mark, Marks};
 use crate::rules::id::{Digest, Hasher};
-
-const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// A header names an account if one of these is a word of its name. `docs/configuration.md` lists them.
 const ACCOUNT_WORDS: [&str; 22] = [

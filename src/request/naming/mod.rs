@@ -13,7 +13,7 @@ mod token;
 
 use http::Method;
 
-pub use self::client::{Basis, Caller, ClientNaming, Source, Unidentified};
+pub use self::client::{Basis, Caller, ClientNaming, Source};
 pub use self::marks::{context, names_an_account, public_host};
 pub use self::names::{KnownRules, Named, NamingError, Request};
 pub use self::text::UnreadableRules;

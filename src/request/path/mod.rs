@@ -13,7 +13,7 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
 
-pub use self::host::{HostName, NotAHost, host_of};
+pub use self::host::{HostName, host_of};
 pub use self::loose::{LoosePath, Suffixes};
 pub use self::pattern::{Pattern, PatternError};
 pub use self::query::loose_fields;

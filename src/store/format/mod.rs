@@ -37,6 +37,16 @@ pub enum Format {
     V2 = 2,
 }
 
+impl Format {
+    fn from_number(number: u8) -> Result<Self, FormatError> {
+        match number {
+            1 => Ok(Self::V1),
+            2 => Ok(Self::V2),
+            _ => Err(FormatError::LaterFormat(number)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
     #[error("it is in format {0}, which this version does not know; upgrade onceward")]
@@ -89,11 +99,7 @@ pub fn encode<T: Stored>(id: Id, value: &T, keyring: &Keyring) -> Result<Bytes, 
 
 pub fn decode<T: Stored>(id: Id, row: &Bytes, keyring: &Keyring) -> Result<T, FormatError> {
     let &[number, flags] = row.first_chunk().ok_or(FormatError::Damaged)?;
-    let format = match number {
-        1 => Format::V1,
-        2 => Format::V2,
-        _ => return Err(FormatError::LaterFormat(number)),
-    };
+    let format = Format::from_number(number)?;
     let mut payload = row.slice(HEAD_BYTES..);
     if flags & ENCRYPTED != 0 {
         payload = keyring.decrypt(id, &payload)?.into();
@@ -107,11 +113,9 @@ pub fn decode<T: Stored>(id: Id, row: &Bytes, keyring: &Keyring) -> Result<T, Fo
 /// Decrypts a row of any kind and format with `from`, and encrypts it with `to`.
 pub fn reencrypt(id: Id, row: &[u8], from: &Keyring, to: &Keyring) -> Result<Bytes, FormatError> {
     let (&[number, flags], payload) = row.split_first_chunk().ok_or(FormatError::Damaged)?;
-    if number != Format::V1 as u8 && number != Format::V2 as u8 {
-        return Err(FormatError::LaterFormat(number));
-    }
+    let format = Format::from_number(number)?;
     let mut new_row = Vec::with_capacity(row.len() + encryption::OVERHEAD_BYTES);
-    new_row.extend_from_slice(&[number, flags & !ENCRYPTED]);
+    new_row.extend_from_slice(&[format as u8, flags & !ENCRYPTED]);
     if flags & ENCRYPTED == 0 {
         new_row.extend_from_slice(payload);
     } else {

@@ -20,9 +20,9 @@ use std::sync::OnceLock;
 
 use self::export::Backlog;
 pub use self::export::Exporter;
-pub use self::headers::TRACE_HEADERS;
+pub use self::headers::{TRACE_HEADERS, TRACEPARENT};
 use self::sampler::Sampler;
-pub use self::settings::{Settings, SettingsError};
+pub use self::settings::Settings;
 pub use self::span::{Child, Ending, Operation, Span, child, current, link, within};
 
 /// Set once, if tracing is on. Like diagnostics, tracing belongs to the process and outlasts reloads.

@@ -11,12 +11,12 @@ use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
 
 use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::backend::Backend;
 use self::proxy::{Proxy, ProxyConfig, ProxyError};
 use self::tour::{Tour, TourError};
 use crate::net::client::reachable_address;
+use crate::proxy::StopSignals;
 
 /// Where the demo's three servers listen.
 pub struct Addresses {
@@ -51,7 +51,7 @@ pub enum DemoError {
 
 /// Starts the backend and the proxy, prints the tour, and serves until a signal stops it.
 pub async fn run(addresses: &Addresses) -> Result<(), DemoError> {
-    let stop_signals = StopSignals::install()?;
+    let mut stop_signals = StopSignals::install()?;
     let mut backend = start_backend(addresses.backend).await?;
 
     // Both of the proxy's addresses are tried here first, so that an error names the demo's flag.
@@ -79,7 +79,7 @@ pub async fn run(addresses: &Addresses) -> Result<(), DemoError> {
     };
     let printed = tour.print(&mut backend).await;
     if printed.is_ok() {
-        stop_signals.wait().await;
+        stop_signals.next().await;
     }
     proxy.stop().await;
     Ok(printed?)
@@ -87,14 +87,14 @@ pub async fn run(addresses: &Addresses) -> Result<(), DemoError> {
 
 /// Serves the backend alone, as a mock gateway, until a signal stops it.
 pub async fn run_backend_only(listen: SocketAddr) -> Result<(), DemoError> {
-    let stop_signals = StopSignals::install()?;
+    let mut stop_signals = StopSignals::install()?;
     let backend = start_backend(listen).await?;
     writeln!(
         io::stderr(),
         "The naive backend is listening on http://{}",
         backend.address()
     )?;
-    stop_signals.wait().await;
+    stop_signals.next().await;
     Ok(())
 }
 
@@ -120,27 +120,4 @@ async fn bind(address: SocketAddr, flag: &'static str) -> Result<TcpListener, De
 
 fn random_token() -> String {
     hex::encode(rand::random::<[u8; 12]>())
-}
-
-/// SIGTERM and SIGINT. Their handlers are installed before anything else starts, because a
-/// container's first process ignores a signal for which it has none.
-struct StopSignals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl StopSignals {
-    fn install() -> io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-
-    async fn wait(mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
-    }
 }

@@ -26,7 +26,7 @@ fn trusting(trust: Trust) -> Paypal {
     Paypal {
         webhook_id: "WEBHOOK1".into(),
         trust,
-        tolerance: None,
+        tolerance: Duration::from_secs(60),
     }
 }
 
@@ -149,14 +149,10 @@ fn configured_hosts_replace_paypals_and_match_by_port() {
 }
 
 #[test]
-fn the_transmission_time_is_checked_only_on_request() {
-    verify_at(&Scheme::paypal(pinned()), &signed(), BODY, NOW + 1_000_000).unwrap();
-    let strict = Scheme::paypal(Paypal {
-        tolerance: Some(Duration::from_secs(60)),
-        ..pinned()
-    });
-    verify_at(&strict, &signed(), BODY, NOW + 60).unwrap();
-    verify_at(&strict, &signed(), BODY, NOW + 61).unwrap_err();
+fn the_transmission_time_is_checked() {
+    let scheme = Scheme::paypal(pinned());
+    verify_at(&scheme, &signed(), BODY, NOW + 60).unwrap();
+    verify_at(&scheme, &signed(), BODY, NOW + 61).unwrap_err();
 }
 
 #[test]

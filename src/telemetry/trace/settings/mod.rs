@@ -9,8 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::receiver::Receiver;
-pub use self::variables::SettingsError;
-use self::variables::{Variable, Variables};
+use self::variables::{SettingsError, Variable, Variables};
 use super::sampler::Sampler;
 
 /// The default of `OTEL_BSP_SCHEDULE_DELAY`.

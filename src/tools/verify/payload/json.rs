@@ -50,7 +50,7 @@ pub fn is_root(pointer: &Pointer) -> bool {
 /// Lists a body's strings and numbers, the shallowest first. Returns `None` if it is not JSON.
 pub fn leaves(body: &[u8]) -> Option<Vec<Leaf>> {
     let document = parse_document(body)?;
-    let root = Pointer { steps: Vec::new() };
+    let root = Pointer::root();
 
     let mut leaves = Vec::new();
     let mut pending = VecDeque::from([(root, &document)]);
