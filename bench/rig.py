@@ -52,6 +52,7 @@ class Setup:
     # Samples every request, and exports to a receiver of its own.
     traces: bool = False
     # Parts of onceward's config.
+    upstream: str = ""
     client: str = ""
     store: str = ""
     rules: str = ""
@@ -123,7 +124,9 @@ class Rig:
         return f"""
             {'tls = { cert = "cert.pem", key = "key.pem" }' if setup.tls else ""}
             {f'admin.listen = "127.0.0.1:{self.admin_port}"' if setup.admin else ""}
-            upstream.url = "http://127.0.0.1:{self.upstream.port}"
+            [upstream]
+            url = "http://127.0.0.1:{self.upstream.port}"
+            {setup.upstream}
             [client]
             {setup.client}
             [store]

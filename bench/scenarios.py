@@ -114,8 +114,10 @@ def _spans_arrive(rig: Rig) -> None:
 
 
 def _beside_baseline(store: str) -> list[Case]:
-    baseline = Case(f"{store}, baseline", replace(STORES[store], baseline=True), replays=True)
-    return [baseline, Case(store, STORES[store], against=baseline.label, replays=True)]
+    # The first release has no guards and reuses every connection, so both binaries are told to work that way.
+    setup = replace(STORES[store], client='auth = "static"', upstream='idle = "1s"')
+    baseline = Case(f"{store}, baseline", replace(setup, baseline=True), replays=True)
+    return [baseline, Case(store, setup, against=baseline.label, replays=True)]
 
 
 SCENARIOS = {
