@@ -17,6 +17,7 @@ mod rate;
 mod service;
 mod socket;
 mod ticket;
+mod turn;
 
 use std::io;
 use std::net::SocketAddr;

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::idle::IdleConnections;
 use super::socket::Socket;
+use super::turn::let_store_calls_leave;
 use super::{Body, Bounds, Budget, Closes, Failure, FillError, Purpose, Upstream, describe};
 use crate::config::{Target, Url};
 use crate::limiter::{Limiter, Permit};
@@ -127,6 +128,8 @@ impl Pool {
         let is_of_interest = is_at_rest && connection.target.idle.is_none();
         if is_of_interest && self.closes.starts_watch(connection.server.address) {
             tokio::spawn(watch(connection, self.closes.clone()));
+        } else {
+            tokio::spawn(close(connection));
         }
     }
 }
@@ -227,6 +230,11 @@ async fn watch(mut connection: Connection, closes: Arc<Closes>) {
     if timeout(WATCH_FOR, &mut connection.driver).await.is_ok() {
         closes.note_close(connection.server.address);
     }
+}
+
+async fn close(connection: Connection) {
+    let_store_calls_leave().await;
+    drop(connection);
 }
 
 fn announces_close(response: &Response<Body>) -> bool {

@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::probe::Prober;
 use super::service::{Service, State};
+use super::turn::let_store_calls_leave;
 use super::{Body, Bounds, Dispatcher, Failure, Purpose, SendError, Upstream, framing};
 use crate::config::Target;
 use crate::rules::breaker::{Hold, Lane, Pass, ServerId, Signal};
@@ -125,7 +126,10 @@ impl<U: Upstream> Ticket<U> {
         let dispatcher = self.dispatcher.clone();
         let target = self.target.clone();
         let server = pass.server;
-        let opening = async move { connect(&dispatcher, &target, server, Purpose::Fresh).await };
+        let opening = async move {
+            let_store_calls_leave().await;
+            connect(&dispatcher, &target, server, Purpose::Fresh).await
+        };
         self.early = Some(AbortOnDropHandle::new(tokio::spawn(opening)));
     }
 
