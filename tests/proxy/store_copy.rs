@@ -15,7 +15,7 @@ fn a_move_stops_a_running_proxy_and_its_payment_in_flight_is_not_sent_again() {
     let (_hold, _pending) = site.hold(&old.pay(OTHER_KEY));
 
     let output = site.run("store copy --to new");
-    assert_mentions(&output.stderr, &["still runs", "unknown", "0 of about"]);
+    assert_mentions(&output.stderr, &["still runs", "unknown", "Copying about"]);
     let setting = format!("path = {:?}", site.path("new").canonicalize().unwrap());
     assert_mentions(&output.stdout, &["[store]", &setting]);
     let late = old.pay("key-of-a-late-payment").send();

@@ -69,13 +69,14 @@ impl CopyObserver for Progress {
             bar.set_position(rows);
             return;
         }
-        if self
-            .last_line
-            .is_none_or(|last| last.elapsed() >= LINE_INTERVAL)
-        {
-            say(&format!("{rows} of about {total} rows"));
-            self.last_line = Some(Instant::now());
+        match self.last_line {
+            None => say(&format!("Copying about {total} rows.")),
+            Some(last) if last.elapsed() >= LINE_INTERVAL => {
+                say(&format!("{rows} of about {total} rows"));
+            }
+            Some(_) => return,
         }
+        self.last_line = Some(Instant::now());
     }
 }
 
