@@ -95,8 +95,9 @@ impl History {
         checks::acknowledged_events_are_safe(&self.world);
         checks::everything_is_settled_or_listed(&self.world, &self.prompt_operator).await;
 
-        self.clean_up().await;
-        for &job in &self.world.jobs {
+        for job in self.world.jobs.clone() {
+            // The job before this one may have expired and been queued afresh, which keeps its order busy.
+            self.clean_up().await;
             if senders::send(&self.fleet, job).await == Heard::NothingFinal {
                 let violation = format!("{job:?} has no answer in the end");
                 self.world.violation(violation);
