@@ -68,8 +68,11 @@ def test_a_replay_on_another_instance_links_to_the_first_attempt(start_traced, r
     children = receiver.children(first)
     assert [span.name for span in children] == ["write record", "write guard", "upstream", "save record"]
     for span in children:
-        assert before < first.start <= span.start < span.end <= first.end < time.time_ns()
+        assert before < first.start <= span.start < span.end < time.time_ns()
         assert (span.kind, span.is_error) == ("CLIENT", False)
+    # The answer waits until the save is handed over, and not until the store confirms it.
+    *waited_for, save = children
+    assert max(span.end for span in waited_for) <= save.start < first.end
 
     [request] = backend.requests
     assert request.headers.get_all("traceparent") == [receiver.child(first, "upstream").traceparent]
