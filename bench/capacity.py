@@ -79,7 +79,8 @@ def _memory(plan: Plan, setup: Setup) -> Figures:
         rig.backend.ask("/resume")
         answered = sum(client.recv(4096).startswith(b"HTTP/1.1 201") for client in clients)
         require(answered == payments, f"{payments - answered} payments in flight failed")
-        require(rig.backend.executions() == payments + 1, "payments in flight did not run once each")
+        executed = rig.backend.executions() - rig.backend.probes()
+        require(executed == payments + 1, "payments in flight did not run once each")
         return {
             "idle_mib": idle_mib,
             "in_flight": payments,

@@ -26,23 +26,39 @@ CHECKOUT = Traffic(
 # One record in so many has an order and a kept value. The rest are plain payments.
 CHECKOUT_EVERY = 10
 SEARCHES = 9
+SETUPS = {store: replace(setup, rules=RULES) for store, setup in (STORES | {"PostgreSQL": ON_POSTGRES}).items()}
 
 
 def search_and_bulk(plan: Plan) -> Rows:
-    setups = STORES | {"PostgreSQL": ON_POSTGRES}
-    return {store: _measure(plan, replace(setup, rules=RULES)) for store, setup in setups.items()}
+    return {store: _measure(plan, setup) for store, setup in SETUPS.items()}
+
+
+def records(plan: Plan) -> int:
+    return plan.keys // 5
+
+
+def fill(rig: Rig, count: int) -> tuple[Keys, Keys]:
+    """Stores `count` payments. Gives the keys of the checkouts among them, and those of the rest."""
+    rig.fill(CHECKOUT, count // CHECKOUT_EVERY)
+    rig.fill(Traffic(connections=512), count - count // CHECKOUT_EVERY)
+    # A search by key goes by the list of clients, which is written every few seconds.
+    time.sleep(6)
+    checkouts, plain = rig.stored
+    require(checkouts.count > 0, "too few keys were stored to search among them")
+    return checkouts, plain
+
+
+def store_errors(rig: Rig, count: int) -> None:
+    for number in range(count):
+        answer = send(rig.proxy.port, Traffic(path=FAILING_PATH), f"failed-{number}")
+        require(answer == (500, False), f"a payment that should fail got status {answer[0]}")
 
 
 def _measure(plan: Plan, setup: Setup) -> Figures:
-    records = plan.keys // 5
     with started(plan, setup) as rig:
-        rig.fill(CHECKOUT, records // CHECKOUT_EVERY)
-        rig.fill(Traffic(connections=512), records - records // CHECKOUT_EVERY)
-        checkouts, plain = rig.stored
-        # A search by key goes by the list of clients, which is written every few seconds.
-        time.sleep(6)
+        checkouts, plain = fill(rig, records(plan))
         return {
-            "keys": records,
+            "keys": records(plan),
             "find_order_ms": _find_ms(rig, checkouts, "order-{}"),
             "find_value_ms": _find_ms(rig, checkouts, "{}+buyer@example.test"),
             "find_key_ms": _find_ms(rig, plain, "{}"),
@@ -69,9 +85,7 @@ def _find_ms(rig: Rig, keys: Keys, template: str) -> float:
 
 def _bulk(rig: Rig, count: int) -> Figures:
     """Releases `count` stored errors with one command."""
-    for number in range(count):
-        answer = send(rig.proxy.port, Traffic(path=FAILING_PATH), f"failed-{number}")
-        require(answer == (500, False), f"a payment that should fail got status {answer[0]}")
+    store_errors(rig, count)
     released, took_ms = _timed(rig, "records", "release", "--status", "500", "--force")
     require([record["state"] for record in released] == ["released"] * count, "not every record was released")
     require(rig.command("records", "list", "--status", "500") == [], "stored errors are left")

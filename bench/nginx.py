@@ -66,6 +66,7 @@ def backend(folder: Path, script: Script | None) -> Process:
         location = /status {{ stub_status; }}
         location = /hold {{ content_by_lua_block {{ backend.held = true }} }}
         location = /resume {{ content_by_lua_block {{ backend.held = false }} }}
+        location = /probes {{ content_by_lua_block {{ ngx.say(backend.probes) }} }}
         location = /events {{ content_by_lua_block {{ ngx.say(backend.deliveries, " ", backend.events) }} }}
         location = {COUNTED_PATH} {{ content_by_lua_block {{ backend.count_event() }} }}
         location = {BROKEN_PATH} {{ if ($arg_mended) {{ return 201; }} return 502; }}
@@ -102,6 +103,10 @@ class Backend:
 
     def executions(self) -> int:
         return int(self.ask("/status").splitlines()[2].split()[2]) - self._own_requests
+
+    def probes(self) -> int:
+        """The proxy's health checks, which `executions` includes. Only a backend with a script counts them."""
+        return int(self.ask("/probes"))
 
     def event_counts(self) -> EventCounts:
         return EventCounts(*map(int, self.ask("/events").split()))

@@ -49,6 +49,8 @@ class Setup:
     backend: nginx.Script | None = None
     tls: bool = False
     admin: bool = False
+    # Turns the console on.
+    admin_token: str = ""
     # Samples every request, and exports to a receiver of its own.
     traces: bool = False
     # Parts of onceward's config.
@@ -124,6 +126,7 @@ class Rig:
         return f"""
             {'tls = { cert = "cert.pem", key = "key.pem" }' if setup.tls else ""}
             {f'admin.listen = "127.0.0.1:{self.admin_port}"' if setup.admin else ""}
+            {f'admin.token = "{setup.admin_token}"' if setup.admin_token else ""}
             [upstream]
             url = "http://127.0.0.1:{self.upstream.port}"
             {setup.upstream}

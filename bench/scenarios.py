@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 
 from testkit.waiting import until
 
-from . import capacity, drain, history, latency, payloads
+from . import capacity, console, drain, history, latency, payloads
 from .compare import Case, compare
 from .load import WEBHOOK_SECRET, Traffic
 from .machine import MIB, require
@@ -231,6 +231,7 @@ SCENARIOS = {
     "full-redis": Scenario("A full Redis", partial(capacity.full_store, setup=ON_REDIS), scale=True),
     "full-embedded": Scenario("A full embedded store", partial(capacity.full_store, setup=EMBEDDED), scale=True),
     "history": Scenario("Searches and a bulk action in a full store", history.search_and_bulk, scale=True),
+    "console": Scenario("The calls that the console's pages make", console.calls, scale=True),
     "expiry": Scenario("The embedded store's files under steady expiry", capacity.expiry, scale=True),
     "expiry-postgres": Scenario(
         "PostgreSQL's table and indexes under steady expiry, without guards", capacity.expiry_on_postgres, scale=True

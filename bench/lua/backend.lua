@@ -1,5 +1,5 @@
 -- The backends that do more than answer at once.
-local backend = { held = false, deliveries = 0, events = 0 }
+local backend = { held = false, probes = 0, deliveries = 0, events = 0 }
 local ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 local function drawn(first, last)
@@ -20,6 +20,11 @@ function backend.load(path)
 end
 
 function backend.answer(delay)
+  -- A probe is answered at once. If it were held too, the proxy would take the backend for hung and send no more.
+  if ngx.req.get_method() == "HEAD" then
+    backend.probes = backend.probes + 1
+    return
+  end
   ngx.req.read_body()
   if delay > 0 then ngx.sleep(delay) end
   while backend.held do ngx.sleep(0.5) end
