@@ -129,12 +129,17 @@ def _commands(rig: Rig) -> Figures:
     }
 
 
+def _short_lived(setup: Setup, ttl: int) -> Setup:
+    # A guard outlives its key by minutes, which is nothing beside a day, but longer than a whole run.
+    return replace(setup, client='auth = "static"', rules=f'[defaults]\nttl = "{ttl}s"')
+
+
 def expiry(plan: Plan) -> Rows:
     """The same number of new keys every second, for six times their lifetime."""
     ttl = 2 * plan.seconds
     per_second = max(plan.keys // 1000, 200)
     sizes_mib = []
-    with started(plan, replace(EMBEDDED, rules=f'[defaults]\nttl = "{ttl}s"')) as rig:
+    with started(plan, _short_lived(EMBEDDED, ttl)) as rig:
         for _ in range(6 * ttl):
             next_second = time.monotonic() + 1
             rig.fill(Traffic(), per_second)
@@ -151,9 +156,7 @@ def expiry_on_postgres(plan: Plan) -> Rows:
     # One late vacuum costs a second's keys in room, so a lifetime must be many seconds.
     ttl = 20 * plan.seconds
     per_second = max(plan.keys // 2500, 100)
-    # A guard outlives its key by minutes, which is nothing beside a day, but longer than this whole run.
-    setup = replace(ON_POSTGRES, client='auth = "static"', rules=f'[defaults]\nttl = "{ttl}s"')
-    with started(plan, setup) as rig:
+    with started(plan, _short_lived(ON_POSTGRES, ttl)) as rig:
         began = time.monotonic()
         sizes = []
         for second in range(1, (SETTLING_LIFETIMES + MEASURED_LIFETIMES) * ttl + 1):

@@ -232,7 +232,7 @@ SCENARIOS = {
     "full-embedded": Scenario("A full embedded store", partial(capacity.full_store, setup=EMBEDDED), scale=True),
     "history": Scenario("Searches and a bulk action in a full store", history.search_and_bulk, scale=True),
     "console": Scenario("The calls that the console's pages make", console.calls, scale=True),
-    "expiry": Scenario("The embedded store's files under steady expiry", capacity.expiry, scale=True),
+    "expiry": Scenario("The embedded store's files under steady expiry, without guards", capacity.expiry, scale=True),
     "expiry-postgres": Scenario(
         "PostgreSQL's table and indexes under steady expiry, without guards", capacity.expiry_on_postgres, scale=True
     ),
